@@ -1,0 +1,114 @@
+/* Error codes, start-up, shut-down, progress and statistics. Include <mfut.h>. */
+#ifndef MFUT_RUNTIME_H
+#define MFUT_RUNTIME_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+#if defined(__GNUC__)
+#define MFUT_API __attribute__((visibility("default")))
+#define MFUT_PRINTF(string, first) __attribute__((format(printf, string, first)))
+#else
+#define MFUT_API
+#define MFUT_PRINTF(string, first)
+#endif
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* The library's codes, as X(name, value, text). Any other nonzero code is the application's, and
+ * passes through futures untouched. */
+#define MFUT_ERROR_LIST(X)                                                                         \
+    X(MFUT_ERR_ARG, -30001, "invalid argument")                                                    \
+    X(MFUT_ERR_NOMEM, -30002, "out of memory")                                                     \
+    X(MFUT_ERR_STATE, -30003, "not allowed in this state")                                         \
+    X(MFUT_ERR_THREAD, -30004, "not allowed on this thread or at this MPI thread level")           \
+    X(MFUT_ERR_PENDING, -30005, "the future has not ended yet")                                    \
+    X(MFUT_ERR_ALREADY_SET, -30006, "the future was already set")                                  \
+    X(MFUT_ERR_CANCELLED, -30007, "cancelled")                                                     \
+    X(MFUT_ERR_TIMEOUT, -30008, "timed out")                                                       \
+    X(MFUT_ERR_ABANDONED, -30009, "the promise was abandoned")                                     \
+    X(MFUT_ERR_MPI, -30010, "an MPI operation failed")                                             \
+    X(MFUT_ERR_LIMIT, -30011, "a limit was reached")                                               \
+    X(MFUT_ERR_NOT_FOUND, -30012, "not found")                                                     \
+    X(MFUT_ERR_TYPE, -30013, "the value has another kind or size")                                 \
+    X(MFUT_ERR_DEVICE, -30014, "a device operation failed")
+
+#define MFUT_ERROR_ENUMERATOR(name, value, text) name = (value),
+enum { MFUT_ERROR_LIST(MFUT_ERROR_ENUMERATOR) MFUT_SUCCESS = 0 };
+#undef MFUT_ERROR_ENUMERATOR
+
+/* Lifts a limit in an options struct. */
+#define MFUT_UNLIMITED SIZE_MAX
+
+/* Callbacks that end futures nest this deep on the stack; deeper ones are queued. */
+#define MFUT_MAX_CALLBACK_DEPTH 16
+
+/* Waits and progress calls nest this deep, through callbacks; one more is MFUT_ERR_LIMIT. */
+#define MFUT_MAX_WAIT_DEPTH 64
+
+/** Describe a code.
+ *
+ * The text is static and never NULL. Any thread may call this, at any time. */
+MFUT_API const char *mfut_strerror(int code);
+
+/** Say why this thread's last failed call failed.
+ *
+ * A call that reports a future's failure sets the text to that future's message. The text is ""
+ * before the first failure, and stays valid until this thread's next mfut call. */
+MFUT_API const char *mfut_last_error(void);
+
+typedef struct {
+    size_t struct_size;
+    uint64_t flags;
+} mfut_options;
+
+/** Start the library.
+ *
+ * Call it after MPI_Init; below MPI_THREAD_MULTIPLE, on MPI's main thread. It is local: no other
+ * rank takes part. Calls nest, so each library in a process can have its own pair of mfut_init and
+ * mfut_finalize, and the library can be started again after the last mfut_finalize.
+ *
+ * Errors: MFUT_ERR_STATE if MPI is not running, or while the last mfut_finalize runs;
+ * MFUT_ERR_THREAD on the wrong thread; MFUT_ERR_ARG for bad options. */
+MFUT_API int mfut_init(const mfut_options *options);
+
+/** Undo one mfut_init.
+ *
+ * The last call cancels every pending future, fails unset promises with MFUT_ERR_ABANDONED, waits
+ * for what cannot be stopped (a send, a collective, a poll), and runs every callback. Handles and
+ * requests still held can be read, waited on and released afterwards. MPI_Finalize does all this
+ * if the program has not.
+ *
+ * Errors: MFUT_ERR_STATE without a matching mfut_init, or from a callback; MFUT_ERR_THREAD for the
+ * last call on a thread that may not call MPI. */
+MFUT_API int mfut_finalize(void);
+
+/** Make one pass of progress, without blocking.
+ *
+ * The pass runs the callbacks that other threads left behind, lets MPI progress, and tests pending
+ * operations. Its cost is bounded: it tests them all while there are at most 64 of a kind, and
+ * otherwise the likeliest ones and 64 more in rotation.
+ *
+ * Errors: MFUT_ERR_STATE if the library is not running; MFUT_ERR_THREAD on a thread that may not
+ * call MPI; MFUT_ERR_LIMIT past MFUT_MAX_WAIT_DEPTH. */
+MFUT_API int mfut_progress(void);
+
+typedef struct {
+    size_t struct_size;
+    size_t live_futures;  /* not yet freed; 0 once all is released and ended and progress has run */
+    size_t live_requests; /* made by mfut_request, and not yet both complete and freed */
+} mfut_stats;
+
+/** Read the library's counters.
+ *
+ * Set stats->struct_size first. Any thread may call this, also before mfut_init and after
+ * mfut_finalize. Fields that this version does not know are set to zero. */
+MFUT_API int mfut_get_stats(mfut_stats *stats);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

@@ -1,0 +1,55 @@
+/* What every suite shares. A suite is one program: it defines `plan` and add_tests, and the harness
+ * supplies main, which starts MPI, and runs each test between mfut_init and mfut_finalize.
+ *
+ * Check does not fork here, and a failed assertion jumps: never assert in a callback or on another
+ * thread. Record what happened, and assert afterwards. */
+#ifndef TESTS_HARNESS_H
+#define TESTS_HARNESS_H
+
+#include <check.h>
+#include <mfut.h>
+#include <stdint.h>
+
+/* The launches that a suite needs: every rank count at every thread level. */
+struct plan {
+    const char *name;
+    const char *ranks;  /* such as "2 4" */
+    const char *levels; /* of "single funneled serialized multiple" */
+    bool own_init;      /* the tests call mfut_init and mfut_finalize themselves */
+};
+
+#define USUAL_LEVELS "single funneled multiple"
+#define THREADED_LEVELS "funneled multiple"
+
+extern const struct plan plan;
+void add_tests(TCase *tests);
+
+extern int world_rank, world_size, thread_level;
+
+/* A seed from TEST_SEED or the clock: printed, and the same on every rank. Collective. */
+uint64_t test_seed(void);
+uint64_t next_random(uint64_t *state);
+
+size_t live_futures(void);
+size_t live_requests(void);
+
+#define assert_code(call, code)                                                                    \
+    do {                                                                                           \
+        int got_code = (call);                                                                     \
+        ck_assert_msg(got_code == (code), "%s gave %d, not %s (last error: %s)", #call, got_code,  \
+                      #code, mfut_last_error());                                                   \
+    } while (0)
+
+#define assert_ok(call) assert_code(call, 0)
+
+void assert_contains_at(const char *text, const char *part, const char *file, int line);
+#define assert_contains(text, part) assert_contains_at(text, part, __FILE__, __LINE__)
+
+/* The call gives the code, and mfut_last_error() mentions the cause. */
+#define assert_fails(call, code, cause)                                                            \
+    do {                                                                                           \
+        assert_code(call, code);                                                                   \
+        assert_contains(mfut_last_error(), cause);                                                 \
+    } while (0)
+
+#endif
