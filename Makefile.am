@@ -1,0 +1,64 @@
+ACLOCAL_AMFLAGS = -I m4
+
+# The fragments included below append to these.
+lib_LTLIBRARIES =
+noinst_LTLIBRARIES =
+check_LTLIBRARIES =
+noinst_PROGRAMS =
+check_PROGRAMS =
+EXTRA_PROGRAMS =
+noinst_HEADERS =
+SUITES =
+TESTS =
+CLEANFILES =
+EXTRA_DIST =
+
+include_HEADERS = include/mfut.h
+pkginclude_HEADERS = \
+	include/mfut/bridge.h \
+	include/mfut/future.h \
+	include/mfut/runtime.h \
+	include/mfut/work.h
+
+pkgconfigdir = $(libdir)/pkgconfig
+pkgconfig_DATA = mfut.pc
+
+PUBLIC_CPPFLAGS = -D_GNU_SOURCE -I$(srcdir)/include $(MPI_CPPFLAGS)
+
+# For what is built from src/.
+LIBRARY_CPPFLAGS = $(PUBLIC_CPPFLAGS) -I$(srcdir)/src
+LIBRARY_CFLAGS = $(AM_CFLAGS) $(CODEGEN_CFLAGS) $(WARNING_CFLAGS)
+
+# The defaults are for programs that run from the build tree. With -no-install, libtool makes them
+# real binaries and not wrapper scripts, so debuggers and profilers can start them.
+AM_CPPFLAGS = $(PUBLIC_CPPFLAGS) -I$(srcdir)/tests/support $(CHECK_CFLAGS)
+AM_CFLAGS = -std=c11 -pthread $(COMMON_CFLAGS)
+AM_LDFLAGS = -no-install
+SUITE_LIBS = tests/support/libharness.la $(CHECK_LIBS) -lm
+LDADD = $(SUITE_LIBS) libmfut.la
+
+include src/Makefile.inc
+include examples/Makefile.inc
+include tests/core/Makefile.inc
+include tests/bridge/Makefile.inc
+include tests/bench/Makefile.inc
+
+# A test is a suite, or a script named *.test. Either reports one TAP result for each launch.
+TEST_EXTENSIONS = .test
+LOG_COMPILER = $(srcdir)/tests/support/run-suite
+LOG_DRIVER = env AM_TAP_AWK='$(AWK)' $(SHELL) $(srcdir)/build-aux/tap-driver.sh
+TEST_LOG_DRIVER = $(LOG_DRIVER)
+EXTRA_DIST += tests/support/run-suite tests/support/tap.sh
+
+tests_support_libharness_la_SOURCES = tests/support/harness.c tests/support/harness.h
+tests_support_libharness_la_LDFLAGS =
+
+if HAVE_CHECK
+check_LTLIBRARIES += tests/support/libharness.la
+check_PROGRAMS += $(SUITES)
+TESTS += $(SUITES)
+else
+check-local:
+	@echo "The suites need Check: install it (on Debian, check) and run configure again." >&2
+	@exit 1
+endif

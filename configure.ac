@@ -1,0 +1,39 @@
+AC_PREREQ([2.69])
+AC_INIT([mfut], [0.1.0])
+AC_CONFIG_SRCDIR([include/mfut.h])
+AC_CONFIG_AUX_DIR([build-aux])
+AC_CONFIG_MACRO_DIRS([m4])
+AC_CONFIG_HEADERS([config.h])
+AC_REQUIRE_AUX_FILE([tap-driver.sh])
+AM_INIT_AUTOMAKE([1.14 foreign subdir-objects -Wall -Werror])
+AM_SILENT_RULES([yes])
+
+dnl This may choose the C compiler, so it comes first.
+MFUT_MPI_WRAPPER
+
+AC_PROG_CC
+AC_PROG_AWK
+AM_PROG_AR
+LT_INIT
+
+MFUT_COMPILER_FLAGS
+MFUT_MPI_LIBRARY
+MFUT_MPI_LAUNCHER
+
+AC_CHECK_HEADERS([linux/membarrier.h])
+
+dnl Only the tests need Check.
+PKG_PROG_PKG_CONFIG
+PKG_CHECK_MODULES([CHECK], [check >= 0.13], [have_check=yes], [have_check=no])
+AM_CONDITIONAL([HAVE_CHECK], [test "$have_check" = yes])
+
+AC_CONFIG_FILES([Makefile mfut.pc])
+AC_CONFIG_FILES([tests/support/launch], [chmod +x tests/support/launch])
+AC_OUTPUT
+
+AC_MSG_NOTICE([$PACKAGE_STRING is configured:
+  prefix        $prefix
+  compiler      $CC $CFLAGS
+  MPI wrapper   $MPICC ($MPI_FAMILY)
+  MPI launcher  ${MPIEXEC:-not found: set MPIEXEC to run tests and examples}
+  Check         $have_check])

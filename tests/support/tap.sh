@@ -1,0 +1,43 @@
+# shellcheck shell=sh
+# Launches as TAP results, for Automake's driver. Source this at the top of a build tree.
+
+launches=0
+failures=0
+
+# try_launch TITLE PATTERN RANKS PROGRAM [ARGUMENT...]
+#
+# A launch passes if it exits with 0 and prints a line that matches PATTERN, which shows that the
+# program did its work. Exit status 77 is a skip, for the reason on the last line printed.
+try_launch() {
+    title=$1 pattern=$2
+    shift 2
+    launches=$((launches + 1))
+    status=0
+    output=$(tests/support/launch "$@" 2>&1) || status=$?
+    printf '%s\n' "$output" | sed 's/^/# /'
+
+    case $status in
+    0)
+        if printf '%s\n' "$output" | grep -q -- "$pattern"; then
+            checks=$(printf '%s\n' "$output" | sed -n 's/^100%: Checks: \([0-9]*\),.*/\1/p')
+            echo "ok $launches - $title${checks:+ ($checks tests)}"
+            return
+        fi
+        reason="no line matches '$pattern'"
+        ;;
+    77)
+        echo "ok $launches - $title # SKIP $(printf '%s\n' "$output" | tail -n 1)"
+        return
+        ;;
+    124) reason="timed out" ;;
+    *) reason="exit status $status" ;;
+    esac
+    echo "not ok $launches - $title: $reason"
+    failures=$((failures + 1))
+}
+
+# Ends the report, and fails if a launch did, or if there was none.
+finish() {
+    echo "1..$launches"
+    [ "$launches" -gt 0 ] && [ "$failures" -eq 0 ]
+}
