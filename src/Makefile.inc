@@ -1,0 +1,72 @@
+lib_LTLIBRARIES += libmfut.la
+noinst_HEADERS += include/mfut/extension.h
+
+libmfut_la_SOURCES = \
+	src/base/bell.c \
+	src/base/bell.h \
+	src/base/clock.h \
+	src/base/compiler.h \
+	src/base/error.c \
+	src/base/error.h \
+	src/base/list.h \
+	src/base/lock.c \
+	src/base/lock.h \
+	src/base/memory.c \
+	src/base/memory.h \
+	src/base/options.c \
+	src/base/options.h \
+	src/base/thread.c \
+	src/base/thread.h \
+	src/compose/collect.c \
+	src/compose/shield.c \
+	src/compose/then.c \
+	src/future/cancel.c \
+	src/future/cancel.h \
+	src/future/future.c \
+	src/future/future.h \
+	src/future/link.c \
+	src/future/outcome.c \
+	src/future/outcome.h \
+	src/future/policy.c \
+	src/future/policy.h \
+	src/future/read.c \
+	src/future/read.h \
+	src/future/scope.c \
+	src/future/scope.h \
+	src/future/set.c \
+	src/future/set.h \
+	src/future/watch.c \
+	src/grequest/quirks.c \
+	src/grequest/quirks.h \
+	src/grequest/request.c \
+	src/grequest/status.h \
+	src/mpi/operation.c \
+	src/mpi/operation.h \
+	src/mpi/probe.c \
+	src/progress/budget.h \
+	src/progress/idle.c \
+	src/progress/idle.h \
+	src/progress/poll.c \
+	src/progress/poll.h \
+	src/progress/pollable.c \
+	src/progress/pollable.h \
+	src/progress/progress.c \
+	src/progress/progress.h \
+	src/progress/wait.c \
+	src/progress/wait.h \
+	src/runtime/drain.c \
+	src/runtime/drain.h \
+	src/runtime/init.c
+libmfut_la_CPPFLAGS = $(LIBRARY_CPPFLAGS)
+libmfut_la_CFLAGS = $(LIBRARY_CFLAGS)
+libmfut_la_LIBADD = $(MPI_LIBS)
+# MPI and exiting threads call into the library, so it must outlast a dlclose.
+libmfut_la_LDFLAGS = -version-info 0:0:0 -no-undefined -Wl,-z,nodelete
+
+# A build in which a test decides whether each allocation fails.
+check_LTLIBRARIES += libmfut-faulty.la
+libmfut_faulty_la_SOURCES = $(libmfut_la_SOURCES)
+libmfut_faulty_la_CPPFLAGS = $(LIBRARY_CPPFLAGS) -DMFUT_FAULT_INJECTION
+libmfut_faulty_la_CFLAGS = $(AM_CFLAGS)
+libmfut_faulty_la_LIBADD = $(MPI_LIBS)
+libmfut_faulty_la_LDFLAGS = -static

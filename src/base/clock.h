@@ -1,0 +1,32 @@
+/* The monotonic clock, in nanoseconds. */
+#ifndef MFUT_BASE_CLOCK_H
+#define MFUT_BASE_CLOCK_H
+
+#include "base/compiler.h"
+
+#include <time.h>
+
+#define MICROSECOND INT64_C(1000)
+#define MILLISECOND INT64_C(1000000)
+#define SECOND INT64_C(1000000000)
+#define NEVER INT64_MAX
+
+static inline int64_t clock_now(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return now.tv_sec * SECOND + now.tv_nsec;
+}
+
+/* The time `seconds` from now, never rounded down. Past a century it is NEVER. */
+static inline int64_t clock_after(double seconds)
+{
+    return seconds > 3e9 ? NEVER : clock_now() + (int64_t)(seconds * 1e9 + 0.999);
+}
+
+static inline int64_t earlier_of(int64_t a, int64_t b)
+{
+    return a < b ? a : b;
+}
+
+#endif

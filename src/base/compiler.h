@@ -1,0 +1,47 @@
+/* Compiler hints and small macros. Every source file includes this first, through its header.
+ *
+ * Functions and variables shared between files start with mfi_: they are hidden in the shared
+ * library, but a static link still sees them beside the program's own names. */
+#ifndef MFUT_BASE_COMPILER_H
+#define MFUT_BASE_COMPILER_H
+
+#include "config.h"
+
+#include <stdatomic.h>
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#define likely(condition) __builtin_expect(!!(condition), 1)
+#define unlikely(condition) __builtin_expect(!!(condition), 0)
+#define COLD __attribute__((cold))
+#define NOINLINE __attribute__((noinline))
+#define HOT_INLINE static inline __attribute__((always_inline))
+
+/* Shared variables are declared hidden, so that using one needs no indirection. */
+#define INTERNAL extern __attribute__((visibility("hidden")))
+
+/* One instruction to reach, at the price of a little static TLS: keep these variables small. */
+#define THREAD_LOCAL __attribute__((tls_model("initial-exec"))) _Thread_local
+
+#define CACHE_LINE 64
+
+#define container_of(pointer, type, member)                                                        \
+    ((type *)(void *)((char *)(pointer)-offsetof(type, member)))
+
+/* For fields that a lock guards but others peek at, and for hints that order nothing. */
+#define load_relaxed(object) atomic_load_explicit(object, memory_order_relaxed)
+#define store_relaxed(object, value) atomic_store_explicit(object, value, memory_order_relaxed)
+#define load_acquire(object) atomic_load_explicit(object, memory_order_acquire)
+#define store_release(object, value) atomic_store_explicit(object, value, memory_order_release)
+
+static inline void cpu_relax(void)
+{
+#if defined(__x86_64__) || defined(__i386__)
+    __builtin_ia32_pause();
+#elif defined(__aarch64__)
+    __asm__ volatile("yield");
+#endif
+}
+
+#endif

@@ -1,0 +1,106 @@
+/* Allocation: the heap, and slabs of equal slots for what is made on hot paths.
+ *
+ * A slab never gives memory back, and never uses a slot for another type. So the first SLOT_HEADER
+ * bytes of a slot, which are zero when new, may be read at any time, even while the slot is free.
+ */
+#ifndef MFUT_BASE_MEMORY_H
+#define MFUT_BASE_MEMORY_H
+
+#include "base/compiler.h"
+
+#include <stdlib.h>
+
+#if defined(__has_feature)
+#if __has_feature(address_sanitizer)
+#define WITH_ADDRESS_SANITIZER
+#endif
+#endif
+#if defined(__SANITIZE_ADDRESS__) || defined(WITH_ADDRESS_SANITIZER)
+#include <sanitizer/asan_interface.h>
+#else
+#define ASAN_POISON_MEMORY_REGION(address, size) ((void)(address), (void)(size))
+#define ASAN_UNPOISON_MEMORY_REGION(address, size) ((void)(address), (void)(size))
+#endif
+
+#ifdef MFUT_FAULT_INJECTION
+bool mfi_allocation_fails(void); /* supplied by the test */
+#else
+#define mfi_allocation_fails() false
+#endif
+
+static inline void *heap_alloc(size_t size)
+{
+    return mfi_allocation_fails() ? NULL : malloc(size);
+}
+
+/* Room for a header and `count` items, or NULL, also if that size overflows. */
+static inline void *heap_alloc_array(size_t header, size_t count, size_t item)
+{
+    return count > (PTRDIFF_MAX - header) / item ? NULL : heap_alloc(header + count * item);
+}
+
+enum { SLOT_SIZE = 112, SLOT_HEADER = 16, SLOT_BATCH = 256 };
+
+/* Futures have a slab of their own, so that they can be listed. Cells are for anything else. */
+enum slab { SLAB_FUTURES, SLAB_CELLS, SLAB_KINDS };
+
+struct free_slot {
+    _Alignas(16) char header[SLOT_HEADER];
+    struct free_slot *next;
+    struct free_slot *next_batch; /* this and the next: in the first slot of a stored batch */
+    size_t batch_size;
+    char unused[SLOT_SIZE - SLOT_HEADER - 2 * sizeof(void *) - sizeof(size_t)];
+};
+
+/* A thread's own free slots. */
+struct slot_cache {
+    struct free_slot *first;
+    size_t room; /* how many more fit; 0 also in a cache that has not been used yet */
+    struct free_slot *full_batch;
+};
+
+INTERNAL THREAD_LOCAL struct slot_cache mfi_slot_caches[SLAB_KINDS];
+
+bool mfi_slab_refill(enum slab slab);
+void mfi_slab_make_room(enum slab slab);
+
+/* Calls `visit` for every slot, free or not. */
+void mfi_slab_visit(enum slab slab, void (*visit)(void *slot, void *arg), void *arg);
+
+HOT_INLINE void *slot_alloc(enum slab slab)
+{
+    struct slot_cache *cache = &mfi_slot_caches[slab];
+    if (mfi_allocation_fails() || (unlikely(!cache->first) && !mfi_slab_refill(slab)))
+        return NULL;
+    struct free_slot *slot = cache->first;
+    cache->first = slot->next;
+    cache->room++;
+    ASAN_UNPOISON_MEMORY_REGION(slot->unused, sizeof slot->unused);
+    return slot;
+}
+
+HOT_INLINE void slot_free(enum slab slab, void *memory)
+{
+    struct slot_cache *cache = &mfi_slot_caches[slab];
+    struct free_slot *slot = memory;
+    if (unlikely(cache->room == 0))
+        mfi_slab_make_room(slab);
+    ASAN_POISON_MEMORY_REGION(slot->unused, sizeof slot->unused);
+    slot->next = cache->first;
+    cache->first = slot;
+    cache->room--;
+}
+
+#define FITS_IN_CELL(type) _Static_assert(sizeof(type) <= SLOT_SIZE, #type " must fit in a cell")
+
+HOT_INLINE void *cell_alloc(void)
+{
+    return slot_alloc(SLAB_CELLS);
+}
+
+HOT_INLINE void cell_free(void *cell)
+{
+    slot_free(SLAB_CELLS, cell);
+}
+
+#endif

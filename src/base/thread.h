@@ -1,0 +1,39 @@
+/* What the library keeps for each thread, and the counters that are spread over threads. */
+#ifndef MFUT_BASE_THREAD_H
+#define MFUT_BASE_THREAD_H
+
+#include "base/compiler.h"
+
+/* Events that only ever count up. Each thread counts its own, so that threads share no line. */
+enum tally { TALLY_CREATED, TALLY_REOPENED, TALLY_SETTLED, TALLY_FREED, TALLY_KINDS };
+
+struct tallies {
+    _Alignas(CACHE_LINE) _Atomic size_t count[TALLY_KINDS]; /* written by the thread that has it */
+    atomic_bool taken;
+};
+
+INTERNAL THREAD_LOCAL struct tallies *mfi_tallies;
+
+/* Runs `cleanup` when the calling thread exits. A module calls this when it first keeps something
+ * for a thread; `hook` is thread-local, and may be armed again by its own cleanup's callers. */
+struct exit_hook {
+    void (*cleanup)(void); /* NULL while not armed */
+    struct exit_hook *next;
+};
+void mfi_at_thread_exit(struct exit_hook *hook, void (*cleanup)(void));
+
+void mfi_tally_slow(enum tally kind);
+size_t mfi_tally_total(enum tally kind);
+
+/* The release pairs with the acquire in mfi_tally_total: a reader that sums a later event first
+ * and an earlier one afterwards never sees more of the later. */
+HOT_INLINE void tally(enum tally kind)
+{
+    struct tallies *mine = mfi_tallies;
+    if (likely(mine))
+        store_release(&mine->count[kind], load_relaxed(&mine->count[kind]) + 1);
+    else
+        mfi_tally_slow(kind);
+}
+
+#endif

@@ -1,0 +1,240 @@
+/* Futures of all, or of any, of a list. */
+#include "future/cancel.h"
+#include "future/read.h"
+
+#define NO_WINNER SIZE_MAX
+
+struct entry {
+    struct watcher watcher;
+    struct collection *collection;
+};
+
+/* The payload of a box, which becomes the collected future's value. The future refers to the box
+ * twice, as its producer and as its outcome; for `any`, so does each attached entry. */
+struct collection {
+    struct producer producer;
+    struct box *box;
+    _Atomic size_t awaited; /* inputs, or a winner, and one for the call that attaches entries */
+    _Atomic size_t winner;
+    size_t winner_value;
+    atomic_bool any_failed; /* published by `awaited` */
+    size_t count;
+    mfut_future **inputs; /* each with a hold; they lie behind the entries */
+    struct entry entries[];
+};
+
+static const mfut_ext_kind collection_kind = {.name = "a collection", .has_bytes = true};
+
+static void release_inputs(void *pointer)
+{
+    struct collection *collection = pointer;
+    for (size_t i = 0; i < collection->count; i++)
+        mfi_future_unhold(collection->inputs[i]);
+}
+
+static void cancel_inputs(struct producer *producer)
+{
+    struct collection *collection = container_of(producer, struct collection, producer);
+    for (size_t i = 0; i < collection->count; i++)
+        mfi_cancel(collection->inputs[i]);
+}
+
+static void release_box(struct producer *producer)
+{
+    box_release(container_of(producer, struct collection, producer)->box);
+}
+
+static int check_inputs(const char *call, mfut_future *const futures[], size_t count)
+{
+    if (count && !futures)
+        return fail_null(call, "the list of futures");
+    for (size_t i = 0; i < count; i++)
+        if (unlikely(!futures[i]))
+            return fail(MFUT_ERR_ARG, "%s: future %zu of %zu is NULL", call, i, count);
+    return check_running(call);
+}
+
+/* Makes a collection and its unpublished future. The caller takes the holds on the inputs. */
+static struct collection *make_collection(mfut_future *const futures[], size_t count)
+{
+    static const struct producer_type type = {
+        .cancel = cancel_inputs, .dispose = release_box, .is_passive = true};
+    size_t each = sizeof(struct entry) + sizeof(mfut_future *);
+    mfut_future *f = count < SIZE_MAX / 2 / each ? future_alloc(ROLE_AUTOMATIC, 0) : NULL;
+    struct box *box = f ? mfi_box_create(sizeof(struct collection) + count * each) : NULL;
+    if (!box) {
+        future_discard(f);
+        return NULL;
+    }
+    struct collection *collection = (void *)box->payload;
+    *collection = (struct collection){.box = box, .winner = NO_WINNER, .count = count};
+    collection->inputs = (void *)&collection->entries[count];
+    if (count)
+        memcpy(collection->inputs, futures, count * sizeof(mfut_future *));
+    future_set_producer(f, &collection->producer, &type);
+
+    store_relaxed(&box->references, 2);
+    box->kind = &collection_kind;
+    box->size = 0;
+    box->owned = collection;
+    box->destroy = release_inputs;
+    box->disposal.is_callback = false;
+    return collection;
+}
+
+/* Holds an input, and watches it unless it has ended. */
+HOT_INLINE bool attach_entry(struct collection *collection, size_t index,
+                             const struct watcher_type *type)
+{
+    mfut_future *input = collection->inputs[index];
+    struct entry *entry = &collection->entries[index];
+    *entry = (struct entry){.watcher.type = type, .collection = collection};
+    spin_lock(&input->lock);
+    input->holds++;
+    bool pending = !future_has_ended(input);
+    if (pending)
+        list_append(&input->watchers, &entry->watcher.node);
+    spin_unlock(&input->lock);
+    return pending;
+}
+
+static const struct outcome *first_failure(const struct collection *collection)
+{
+    const struct outcome *cancelled = NULL;
+    for (size_t i = 0; i < collection->count; i++) {
+        const struct outcome *outcome = &collection->inputs[i]->outcome;
+        if (outcome->code != 0 && outcome->code != MFUT_ERR_CANCELLED)
+            return outcome;
+        if (outcome->code != 0 && !cancelled)
+            cancelled = outcome;
+    }
+    return cancelled;
+}
+
+static void end_all(struct collection *collection)
+{
+    const struct outcome *failure =
+        load_relaxed(&collection->any_failed) ? first_failure(collection) : NULL;
+    if (failure)
+        collection->box->data = mfi_outcome_message(failure);
+    future_end_with(collection->producer.future,
+                    outcome_of_box(failure ? failure->code : 0, collection->box));
+}
+
+HOT_INLINE void note_outcome(struct collection *collection, const mfut_future *input)
+{
+    if (unlikely(input->outcome.code))
+        store_relaxed(&collection->any_failed, true);
+}
+
+static void count_input(struct watcher *watcher, mfut_future *input)
+{
+    struct collection *collection = container_of(watcher, struct entry, watcher)->collection;
+    note_outcome(collection, input);
+    if (counter_add(&collection->awaited, -1) == 0)
+        end_all(collection);
+}
+
+/* Publishes the future, and gives up the caller's share of `awaited`. */
+static void finish_attaching(struct collection *collection, size_t share,
+                             void (*end)(struct collection *), mfut_future **handle)
+{
+    struct scope scope;
+    scope_enter(&scope);
+    future_publish(collection->producer.future, handle);
+    if (counter_add(&collection->awaited, -(ptrdiff_t)share) == 0)
+        end(collection);
+    scope_leave(&scope);
+}
+
+/* The output may be one of the inputs' own places, so it is cleared last. */
+static int refuse(int code, mfut_future **handle)
+{
+    clear_output(handle);
+    return code;
+}
+
+int mfut_collect_all(mfut_future *const futures[], size_t count, mfut_future **all)
+{
+    static const struct watcher_type type = {count_input, WATCHER_RELAY};
+    int code = check_inputs(__func__, futures, count);
+    if (code)
+        return refuse(code, all);
+    struct collection *collection = make_collection(futures, count);
+    if (!collection)
+        return refuse(fail_nomem(__func__), all);
+
+    store_relaxed(&collection->awaited, count + 1);
+    size_t share = 1;
+    for (size_t i = 0; i < count; i++)
+        if (!attach_entry(collection, i, &type)) {
+            note_outcome(collection, collection->inputs[i]);
+            share++;
+        }
+    finish_attaching(collection, share, end_all, all);
+    return 0;
+}
+
+static void end_any(struct collection *collection)
+{
+    struct box *box = collection->box;
+    ptrdiff_t detached = 0;
+    for (size_t i = 0; i < collection->count; i++)
+        detached += mfi_future_unwatch(collection->inputs[i], &collection->entries[i].watcher);
+    counter_add(&box->references, -detached);
+
+    collection->winner_value = atomic_load(&collection->winner);
+    box->data = &collection->winner_value;
+    box->size = sizeof collection->winner_value;
+    future_end_with(collection->producer.future, outcome_of_box(0, box));
+}
+
+static void offer_winner(struct watcher *watcher, mfut_future *input)
+{
+    (void)input;
+    struct entry *entry = container_of(watcher, struct entry, watcher);
+    struct collection *collection = entry->collection;
+    size_t none = NO_WINNER;
+    if (atomic_compare_exchange_strong(&collection->winner, &none,
+                                       (size_t)(entry - collection->entries)) &&
+        counter_add(&collection->awaited, -1) == 0)
+        end_any(collection);
+    box_release(collection->box);
+}
+
+int mfut_collect_any(mfut_future *const futures[], size_t count, mfut_future **any)
+{
+    static const struct watcher_type type = {offer_winner, WATCHER_RELAY};
+    int code =
+        count ? check_inputs(__func__, futures, count)
+              : fail(MFUT_ERR_ARG, "%s: the list is empty, so nothing could ever end it", __func__);
+    if (code)
+        return refuse(code, any);
+    struct collection *collection = make_collection(futures, count);
+    if (!collection)
+        return refuse(fail_nomem(__func__), any);
+
+    store_relaxed(&collection->awaited, 2);
+    counter_add(&collection->box->references, (ptrdiff_t)count);
+    for (size_t i = 0; i < count; i++)
+        if (!attach_entry(collection, i, &type))
+            offer_winner(&collection->entries[i].watcher, collection->inputs[i]);
+    finish_attaching(collection, 1, end_any, any);
+    return 0;
+}
+
+int mfut_inputs(const mfut_future *collected, mfut_future *const **futures, size_t *count)
+{
+    int code = check_ended("mfut_inputs", collected);
+    const struct collection *collection = code ? NULL : mfut_ext_owned(collected, &collection_kind);
+    if (futures)
+        *futures = collection ? collection->inputs : NULL;
+    if (count)
+        *count = collection ? collection->count : 0;
+    if (code || collection)
+        return code;
+    return fail(MFUT_ERR_TYPE,
+                "%s: the future is no collection; give one from mfut_collect_all or "
+                "mfut_collect_any",
+                __func__);
+}

@@ -1,0 +1,143 @@
+/* Futures that end as another does. */
+#include "future/cancel.h"
+#include "future/set.h"
+
+/* Looking further would make building a long chain of links quadratic. mfut_finalize breaks the
+ * cycles that get past this. */
+enum { CYCLE_SEARCH_STEPS = 64 };
+
+static void follow(struct watcher *watcher, mfut_future *source)
+{
+    future_end_with(container_of(watcher, mfut_future, own.watcher),
+                    outcome_share(&source->outcome));
+}
+
+static const struct watcher_type link_type = {follow, WATCHER_RELAY};
+
+/* The source is held meanwhile, by the caller or its caller. A cancel that came before the watcher
+ * was attached could not break a shield, and may not have seen the upstream, so it is redone. */
+void mfi_link_attach(mfut_future *f, mfut_future *source)
+{
+    future_hold(f);
+    f->own.watcher.type = &link_type;
+    if (!future_watch_before(source, STATE_ENDED, &f->own.watcher))
+        follow(&f->own.watcher, source);
+    spin_lock(&f->lock);
+    bool cancelled = has_flag(f, FLAG_CANCEL_REQUESTED);
+    if (unlikely(cancelled)) {
+        spin_unlock(&f->lock);
+        mfi_cancel_upstream(f);
+        spin_lock(&f->lock);
+    }
+    f->holds--;
+    unlock_and_free_if_unused(f);
+}
+
+void mfi_link_break(mfut_future *f, struct outcome outcome)
+{
+    mfut_future *source = mfi_future_hold_upstream(f);
+    if (!source)
+        return;
+    if (mfi_future_unwatch(source, &f->own.watcher))
+        future_end_with(f, outcome);
+    mfi_future_unhold(source);
+}
+
+/* Under the lock, before the role says so: the watcher is on no list yet. */
+static void become_linked(mfut_future *f)
+{
+    f->own.watcher.node.previous = NULL;
+    change_flags(f, 0, FLAG_WATCHER_SPARE | FLAG_WATCHER_LENT);
+    store_relaxed(&f->role, ROLE_LINKED);
+}
+
+void mfi_result_apply(mfut_future *result)
+{
+    if (load_relaxed(&result->role) != ROLE_STAGED_LINK) {
+        future_end(result);
+        return;
+    }
+    spin_lock(&result->lock);
+    mfut_future *source = result->upstream;
+    become_linked(result);
+    spin_unlock(&result->lock);
+    mfi_link_attach(result, source);
+    mfi_future_unhold(source);
+}
+
+static bool waits_for(mfut_future *source, mfut_future *f)
+{
+    spin_lock(&f->lock);
+    bool has_dependents = f->watchers.first != NULL;
+    spin_unlock(&f->lock);
+    if (!has_dependents)
+        return false;
+
+    mfut_future *step = mfi_future_hold_upstream(source);
+    for (int steps = 1; step; steps++) {
+        bool found = step == f;
+        mfut_future *next =
+            found || steps == CYCLE_SEARCH_STEPS ? NULL : mfi_future_hold_upstream(step);
+        mfi_future_unhold(step);
+        if (found)
+            return true;
+        step = next;
+    }
+    return false;
+}
+
+/* Locks f if it may be linked. A link needs the future's own watcher, so a callback that has
+ * borrowed it moves to a cell. */
+static int lock_to_link(const char *call, mfut_future *f)
+{
+    struct continuation *cell = NULL;
+    spin_lock(&f->lock);
+    if (has_flag(f, FLAG_WATCHER_LENT) && !refusal_to_set(f)) {
+        spin_unlock(&f->lock);
+        cell = cell_alloc();
+        if (!cell)
+            return fail_nomem(call);
+        spin_lock(&f->lock);
+    }
+    int code = refusal_to_set(f);
+    if (code) {
+        spin_unlock(&f->lock);
+        if (cell)
+            cell_free(cell);
+        mfi_explain_refusal(call, code);
+    } else if (cell) {
+        *cell = f->own;
+        list_replace(&f->watchers, &f->own.watcher.node, &cell->watcher.node);
+    }
+    return code;
+}
+
+int mfut_set_from(mfut_future *f, mfut_future *source)
+{
+    if (!f || !source)
+        return fail_null(__func__, f ? "the source" : "the future");
+    if (f == source || waits_for(source, f))
+        return fail(MFUT_ERR_ARG, "%s: the future would wait for itself, and so never end",
+                    __func__);
+    future_hold(source);
+    int code = lock_to_link(__func__, f);
+    if (code) {
+        mfi_future_unhold(source);
+        return code;
+    }
+    f->upstream = source;
+    if (load_relaxed(&f->role) == ROLE_RESULT) {
+        store_relaxed(&f->role, ROLE_STAGED_LINK); /* which keeps the hold */
+        spin_unlock(&f->lock);
+        return 0;
+    }
+    become_linked(f);
+    spin_unlock(&f->lock);
+
+    struct scope scope;
+    scope_enter(&scope);
+    mfi_link_attach(f, source);
+    mfi_future_unhold(source);
+    scope_leave(&scope);
+    return 0;
+}

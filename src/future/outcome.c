@@ -1,0 +1,70 @@
+#include "future/outcome.h"
+
+#include "base/memory.h"
+
+const mfut_ext_kind mfi_object_kind = {.name = "an object"};
+
+static void destroy_contents(struct job *job)
+{
+    struct box *box = container_of(job, struct box, disposal);
+    box->destroy(box->owned);
+    free(box);
+}
+
+struct box *mfi_box_create(size_t size)
+{
+    struct box *box = heap_alloc_array(sizeof *box, size, 1);
+    if (box)
+        *box = (struct box){.references = 1,
+                            .data = box->payload,
+                            .size = size,
+                            .disposal = {.run = destroy_contents, .is_callback = true}};
+    return box;
+}
+
+void mfi_box_dispose(struct box *box)
+{
+    if (box->destroy)
+        mfi_job_run(&box->disposal);
+    else
+        free(box);
+}
+
+struct outcome mfi_outcome_vformat(int code, const char *format, va_list arguments)
+{
+    char *text = format ? mfi_vformat(format, arguments) : NULL;
+    struct box *box = text ? mfi_box_create(strlen(text) + 1) : NULL;
+    if (box)
+        memcpy(box->payload, text, box->size);
+    free(text);
+    return box ? outcome_of_box(code, box) : outcome_of_literal(code, mfut_strerror(code));
+}
+
+struct outcome mfi_outcome_format(int code, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    struct outcome outcome = mfi_outcome_vformat(code, format, arguments);
+    va_end(arguments);
+    return outcome;
+}
+
+struct outcome mfi_outcome_pass_failure(const struct outcome *failure)
+{
+    struct box *box = outcome_box(failure);
+    if (!box)
+        return outcome_of_literal(failure->code, mfi_outcome_message(failure));
+    if (box->kind)
+        return mfi_outcome_format(failure->code, "%s", mfi_outcome_message(failure));
+    counter_add(&box->references, 1);
+    return outcome_of_box(failure->code, box);
+}
+
+const char *mfi_outcome_message(const struct outcome *outcome)
+{
+    if (outcome->code == 0)
+        return "";
+    if (outcome_box(outcome))
+        return outcome->box->data;
+    return outcome->form == FORM_LITERAL ? outcome->literal : mfut_strerror(outcome->code);
+}

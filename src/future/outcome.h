@@ -1,0 +1,125 @@
+/* How a future ended. Small outcomes lie in the future; others lie in a box that futures share. */
+#ifndef MFUT_FUTURE_OUTCOME_H
+#define MFUT_FUTURE_OUTCOME_H
+
+#include "base/error.h"
+#include "base/lock.h"
+#include "future/scope.h"
+
+#include <mfut/extension.h>
+#include <mpi.h>
+#include <string.h>
+
+/* Never changed once a future has ended with it, apart from the references. */
+struct box {
+    _Atomic size_t references;
+    const mfut_ext_kind *kind; /* what `owned` is; NULL for plain bytes or a message */
+    const void *data;          /* the bytes, or the message of a failure */
+    size_t size;
+    void *owned;
+    mfut_destroy_fn *destroy; /* of `owned`; may be NULL */
+    struct job disposal;
+    MPI_Status status; /* if the outcome says so */
+    _Alignas(max_align_t) unsigned char payload[];
+};
+
+enum form {
+    FORM_INLINE,         /* `size` bytes */
+    FORM_LITERAL,        /* a failure with a static message */
+    FORM_STATUS,         /* an MPI operation that succeeded, with no bytes, or was cancelled */
+    FORM_BOX,            /* this and the next hold a reference */
+    FORM_BOX_WITH_STATUS /* an MPI operation with bytes or a message */
+};
+
+enum { INLINE_CAPACITY = 24 };
+
+struct outcome {
+    union {
+        unsigned char bytes[INLINE_CAPACITY];
+        const char *literal;
+        MPI_Status status;
+        struct box *box;
+    };
+    int code;
+    uint8_t form;
+    uint8_t size;
+};
+
+INTERNAL const mfut_ext_kind mfi_object_kind;
+
+/* A box whose bytes are `size` uninitialized ones of its own, or NULL. */
+struct box *mfi_box_create(size_t size);
+void mfi_box_dispose(struct box *box);
+
+static inline void box_release(struct box *box)
+{
+    if (counter_add(&box->references, -1) == 0)
+        mfi_box_dispose(box);
+}
+
+HOT_INLINE struct box *outcome_box(const struct outcome *outcome)
+{
+    return outcome->form >= FORM_BOX ? outcome->box : NULL;
+}
+
+static inline struct outcome outcome_of_box(int code, struct box *box)
+{
+    return (struct outcome){.box = box, .code = code, .form = FORM_BOX};
+}
+
+static inline struct outcome outcome_of_literal(int code, const char *message)
+{
+    return (struct outcome){.literal = message, .code = code, .form = FORM_LITERAL};
+}
+
+static inline struct outcome outcome_cancelled(void)
+{
+    return outcome_of_literal(MFUT_ERR_CANCELLED, "cancelled");
+}
+
+/* Failures always come about: with no memory for the message, it is the code's text. */
+struct outcome mfi_outcome_vformat(int code, const char *format, va_list arguments)
+    MFUT_PRINTF(2, 0);
+struct outcome mfi_outcome_format(int code, const char *format, ...) MFUT_PRINTF(2, 3);
+
+/* The same code and message, without the status or the inputs that `failure` may carry. */
+struct outcome mfi_outcome_pass_failure(const struct outcome *failure);
+
+HOT_INLINE struct outcome outcome_share(const struct outcome *outcome)
+{
+    if (outcome_box(outcome))
+        counter_add(&outcome->box->references, 1);
+    return *outcome;
+}
+
+HOT_INLINE void outcome_drop(const struct outcome *outcome)
+{
+    if (outcome_box(outcome))
+        box_release(outcome->box);
+}
+
+/* "" for a success. */
+const char *mfi_outcome_message(const struct outcome *outcome);
+
+/* The size of a success's bytes. */
+static inline size_t outcome_size(const struct outcome *outcome)
+{
+    return outcome_box(outcome) ? outcome->box->size : outcome->size;
+}
+
+/* The status of the MPI operation behind an outcome, or NULL. */
+static inline const MPI_Status *outcome_status(const struct outcome *outcome)
+{
+    if (outcome->form == FORM_STATUS)
+        return &outcome->status;
+    return outcome->form == FORM_BOX_WITH_STATUS ? &outcome->box->status : NULL;
+}
+
+/* Returns the code, and makes a failure the thread's last error. */
+HOT_INLINE int outcome_report(const struct outcome *outcome)
+{
+    int code = outcome->code;
+    return likely(code == 0) ? 0 : fail(code, "%s", mfi_outcome_message(outcome));
+}
+
+#endif

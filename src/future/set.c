@@ -1,0 +1,192 @@
+#include "future/set.h"
+
+void mfi_explain_refusal(const char *call, int code)
+{
+    mfi_record_error(code, "%s: %s", call,
+                     code == MFUT_ERR_ALREADY_SET
+                         ? "the future was already set or linked, or has ended"
+                         : "this future ends by itself; only a promise, or the result handed to a "
+                           "running function, can be set");
+}
+
+/* Locks f if it may be set. */
+HOT_INLINE int lock_to_set(const char *call, mfut_future *f)
+{
+    if (unlikely(!f))
+        return fail_null(call, "the future");
+    spin_lock(&f->lock);
+    int code = refusal_to_set(f);
+    if (unlikely(code)) {
+        spin_unlock(&f->lock);
+        mfi_explain_refusal(call, code);
+    }
+    return code;
+}
+
+HOT_INLINE void commit_and_unlock(mfut_future *f)
+{
+    if (load_relaxed(&f->role) == ROLE_RESULT) {
+        store_relaxed(&f->role, ROLE_STAGED_VALUE);
+        spin_unlock(&f->lock);
+    } else if (end_and_unlock(f)) {
+        mfi_future_notify(f);
+    }
+}
+
+/* A destructor may call mfut, which must not change the error that is being reported. */
+static int consume_refused(const char *call, const mfut_future *f, int code,
+                           const struct outcome *outcome)
+{
+    outcome_drop(outcome);
+    if (!f)
+        return fail_null(call, "the future");
+    mfi_explain_refusal(call, code);
+    return code;
+}
+
+/* Consumes the outcome. */
+static int set_outcome(const char *call, mfut_future *f, struct outcome outcome)
+{
+    int code = lock_to_set(call, f);
+    if (code)
+        return consume_refused(call, f, code, &outcome);
+    f->outcome = outcome;
+    commit_and_unlock(f);
+    return 0;
+}
+
+void mfi_abandon_and_unlock(mfut_future *promise, const char *why)
+{
+    promise->outcome = outcome_of_literal(MFUT_ERR_ABANDONED, why);
+    commit_and_unlock(promise);
+}
+
+/* Two overlapping moves of a fixed size, where a call of memcpy would cost as much as the rest. */
+HOT_INLINE void copy_small(unsigned char *to, const unsigned char *from, size_t size)
+{
+    if (size >= 8) {
+        memcpy(to, from, 8);
+        if (size > 16)
+            memcpy(to + 8, from + 8, 8);
+        memcpy(to + size - 8, from + size - 8, 8);
+    } else if (size >= 4) {
+        memcpy(to, from, 4);
+        memcpy(to + size - 4, from + size - 4, 4);
+    } else if (size > 0) {
+        to[0] = from[0];
+        to[size / 2] = from[size / 2];
+        to[size - 1] = from[size - 1];
+    }
+}
+
+static NOINLINE int set_large_result(const char *call, mfut_future *f, const void *data,
+                                     size_t size)
+{
+    struct box *box = mfi_box_create(size);
+    if (!box)
+        return fail(MFUT_ERR_NOMEM, "%s: out of memory for %zu bytes", call, size);
+    memcpy(box->payload, data, size);
+    return set_outcome(call, f, outcome_of_box(0, box));
+}
+
+int mfut_set_result(mfut_future *f, const void *data, size_t size)
+{
+    if (unlikely(!data && size))
+        return fail(MFUT_ERR_ARG, "%s: data is NULL but size is %zu", __func__, size);
+    if (unlikely(size > INLINE_CAPACITY))
+        return set_large_result(__func__, f, data, size);
+    int code = lock_to_set(__func__, f);
+    if (code)
+        return code;
+    copy_small(f->outcome.bytes, data, size);
+    f->outcome.code = 0;
+    f->outcome.form = FORM_INLINE;
+    f->outcome.size = (uint8_t)size;
+    commit_and_unlock(f);
+    return 0;
+}
+
+static int set_owned(const char *call, mfut_future *f, const mfut_ext_value *value)
+{
+    struct box *box = mfi_box_create(0);
+    if (!box) {
+        /* With no memory to queue it in, the destructor runs here, whichever thread this is. */
+        if (value->destroy)
+            value->destroy(value->owned);
+        return fail_nomem(call);
+    }
+    box->kind = value->kind;
+    box->owned = value->owned;
+    box->destroy = value->destroy;
+    if (!value->data && value->size) {
+        box_release(box);
+        return fail(MFUT_ERR_ARG, "%s: data is NULL but size is %zu", call, value->size);
+    }
+    if (value->data)
+        box->data = value->data;
+    box->size = value->size;
+    return set_outcome(call, f, outcome_of_box(0, box));
+}
+
+int mfut_set_result_owned(mfut_future *f, void *data, size_t size, mfut_destroy_fn *destroy)
+{
+    return set_owned(
+        __func__, f,
+        &(mfut_ext_value){.data = data, .size = size, .owned = data, .destroy = destroy});
+}
+
+int mfut_set_object(mfut_future *f, void *object, mfut_destroy_fn *destroy)
+{
+    return set_owned(
+        __func__, f,
+        &(mfut_ext_value){.kind = &mfi_object_kind, .owned = object, .destroy = destroy});
+}
+
+int mfut_ext_set_value(const char *call, mfut_future *f, const mfut_ext_value *value)
+{
+    return set_owned(call, f, value);
+}
+
+int mfut_set_error(mfut_future *f, int code, const char *format, ...)
+{
+    if (code == 0 || code == MFUT_ERR_PENDING)
+        return fail(MFUT_ERR_ARG, "%s: the code is %s, which is no failure; give any other",
+                    __func__, code ? "MFUT_ERR_PENDING" : "0");
+    va_list arguments;
+    va_start(arguments, format);
+    struct outcome outcome = mfi_outcome_vformat(code, format, arguments);
+    va_end(arguments);
+    return set_outcome(__func__, f, outcome);
+}
+
+bool mfi_result_close(mfut_future *result)
+{
+    mfi_scope->producing = NULL;
+    spin_lock(&result->lock);
+    bool unused = load_relaxed(&result->role) == ROLE_RESULT;
+    if (unused)
+        store_relaxed(&result->role, ROLE_AUTOMATIC);
+    spin_unlock(&result->lock);
+    return !unused;
+}
+
+static struct outcome outcome_of_code(int code, const mfut_future *parent, unsigned errors_before)
+{
+    if (code == 0)
+        return (struct outcome){.form = FORM_INLINE};
+    if (code == MFUT_ERR_PENDING)
+        return outcome_of_literal(MFUT_ERR_STATE,
+                                  "a function returned MFUT_ERR_PENDING, which is never an "
+                                  "outcome; to end later, link the result with mfut_set_from");
+    if (parent && code == parent->outcome.code)
+        return mfi_outcome_pass_failure(&parent->outcome);
+    if (code == mfi_last_error.code && mfi_last_error.serial != errors_before)
+        return mfi_outcome_format(code, "%s", mfut_last_error());
+    return mfi_outcome_format(code, "a function returned %d (%s)", code, mfut_strerror(code));
+}
+
+void mfi_result_stage_code(mfut_future *result, int code, const mfut_future *parent,
+                           unsigned errors_before)
+{
+    result->outcome = outcome_of_code(code, parent, errors_before);
+}

@@ -1,0 +1,81 @@
+/* Setting futures: promises, links, and the results of the application's functions. */
+#ifndef MFUT_FUTURE_SET_H
+#define MFUT_FUTURE_SET_H
+
+#include "future/future.h"
+
+/* Under the lock. */
+HOT_INLINE bool is_unset_promise(const mfut_future *f)
+{
+    return load_relaxed(&f->state) == STATE_PENDING && load_relaxed(&f->role) == ROLE_PROMISE;
+}
+
+/* Fails a locked, unset promise. `why` is a literal. */
+void mfi_abandon_and_unlock(mfut_future *promise, const char *why);
+
+/* Under the lock: why f cannot be set, or 0. */
+HOT_INLINE int refusal_to_set(const mfut_future *f)
+{
+    enum role role = load_relaxed(&f->role);
+    if (unlikely(load_relaxed(&f->state) != STATE_PENDING || role > ROLE_RESULT))
+        return MFUT_ERR_ALREADY_SET;
+    return likely(role != ROLE_AUTOMATIC) ? 0 : MFUT_ERR_STATE;
+}
+
+COLD void mfi_explain_refusal(const char *call, int code);
+
+/* Has f, with ROLE_LINKED and its upstream in place, follow that upstream. Needs a scope. */
+void mfi_link_attach(mfut_future *f, mfut_future *source);
+
+/* Ends a linked future with `outcome`, unless its source's ending is already on the way. Needs a
+ * scope, and a hold on f. */
+void mfi_link_break(mfut_future *f, struct outcome outcome);
+
+/* Calling a function that produces `result`:
+ *
+ *     unsigned errors = result_open(result);
+ *     int code = fn(result, arg);
+ *     result_finish(result, code, parent, errors);
+ *
+ * All of it needs a scope. */
+HOT_INLINE unsigned result_open(mfut_future *result)
+{
+    spin_lock(&result->lock);
+    result->upstream = NULL;
+    store_relaxed(&result->role, ROLE_RESULT);
+    spin_unlock(&result->lock);
+    mfi_scope->producing = result;
+    return mfi_last_error.serial;
+}
+
+/* Takes away the right to set the result, and tells whether it was used. */
+bool mfi_result_close(mfut_future *result);
+
+/* Makes the code that a function returned the outcome of its closed, unset result. */
+void mfi_result_stage_code(mfut_future *result, int code, const mfut_future *parent,
+                           unsigned errors_before);
+
+/* Ends a future whose outcome is in place, or attaches the link that its function staged. */
+void mfi_result_apply(mfut_future *result);
+
+HOT_INLINE void result_finish(mfut_future *result, int code, const mfut_future *parent,
+                              unsigned errors_before)
+{
+    struct scope *scope = mfi_scope;
+    scope->producing = NULL;
+    spin_lock(&result->lock);
+    enum role role = load_relaxed(&result->role);
+    if (role == ROLE_STAGED_VALUE || (role == ROLE_RESULT && code == 0)) {
+        if (role == ROLE_RESULT)
+            result->outcome = (struct outcome){.form = FORM_INLINE};
+        if (end_and_unlock(result))
+            agenda_add_future(&scope->agenda, result);
+        return;
+    }
+    spin_unlock(&result->lock);
+    if (!mfi_result_close(result))
+        mfi_result_stage_code(result, code, parent, errors_before);
+    mfi_result_apply(result);
+}
+
+#endif

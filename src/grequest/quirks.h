@@ -1,0 +1,47 @@
+/* Everything that differs between MPI libraries, or works around one of them. */
+#ifndef MFUT_GREQUEST_QUIRKS_H
+#define MFUT_GREQUEST_QUIRKS_H
+
+#include "base/compiler.h"
+
+#include <mpi.h>
+
+/* The first is for the first mfut_init, the second for the start of MPI_Finalize. */
+int mfi_quirks_start(int thread_level);
+void mfi_quirks_stop(void);
+
+/* Lets MPI progress, though we may have no operation pending. */
+void mfi_quirks_nudge(void);
+
+/* Whether MPI's wait and test calls run the poll and wait hooks of a request. */
+bool mfi_mpi_has_poll_hook(void);
+
+/* The hooks of a request. `poll` makes one pass; `wait` returns once the request is complete. */
+int mfi_request_query(void *state, MPI_Status *status);
+int mfi_request_free(void *state);
+int mfi_request_cancel(void *state, int complete);
+void mfi_request_poll(void *state);
+void mfi_request_wait(void *state);
+
+int mfi_start_grequest(void *state, MPI_Request *request);
+
+/* Whether an error from a request's query hook will end the job. */
+bool mfi_request_errors_are_fatal(void);
+
+/* Sets the hidden part of a status. A future may be read on any thread and after MPI_Finalize, so
+ * where the layout is known this makes no MPI call. */
+static inline void status_set_hidden(MPI_Status *status, size_t bytes, bool cancelled)
+{
+#if defined(HAVE_MPI_STATUS_COUNT_HI_AND_CANCELLED)
+    status->count_lo = (int)(uint32_t)bytes;
+    status->count_hi_and_cancelled = (int)(uint32_t)((uint64_t)bytes >> 32 << 1 | cancelled);
+#elif defined(HAVE_MPI_STATUS__UCOUNT)
+    status->_ucount = bytes;
+    status->_cancelled = cancelled;
+#else
+    PMPI_Status_set_elements_x(status, MPI_BYTE, (MPI_Count)bytes);
+    PMPI_Status_set_cancelled(status, cancelled);
+#endif
+}
+
+#endif

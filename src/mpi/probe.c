@@ -1,0 +1,194 @@
+/* Receives of unknown size.
+ *
+ * Probes are polled in any order, so one that sees a message leaves it alone if an earlier probe
+ * could match it too. */
+#include "mpi/operation.h"
+
+#include "progress/budget.h"
+
+#include <limits.h>
+
+struct probe {
+    struct pollable pollable;
+    struct node unmatched; /* guarded by unmatched_lock */
+    int source, tag;
+    MPI_Comm comm;
+    enum { PROBING, MATCHED, RECEIVING } stage;
+    MPI_Message message;
+    MPI_Request request;
+    MPI_Status status;
+    struct box *box;
+};
+
+static spinlock unmatched_lock;
+static struct list unmatched; /* in call order */
+
+static void stop_matching(struct probe *probe)
+{
+    spin_lock(&unmatched_lock);
+    if (node_is_listed(&probe->unmatched))
+        list_remove(&unmatched, &probe->unmatched);
+    spin_unlock(&unmatched_lock);
+}
+
+static bool is_first_to_match(const struct probe *probe, const MPI_Status *message)
+{
+    spin_lock(&unmatched_lock);
+    struct node *node = unmatched.first;
+    for (; node != &probe->unmatched; node = node->next) {
+        const struct probe *earlier = container_of(node, struct probe, unmatched);
+        if (earlier->comm == probe->comm &&
+            (earlier->source == MPI_ANY_SOURCE || earlier->source == message->MPI_SOURCE) &&
+            (earlier->tag == MPI_ANY_TAG || earlier->tag == message->MPI_TAG))
+            break;
+    }
+    spin_unlock(&unmatched_lock);
+    return node == &probe->unmatched;
+}
+
+static bool finish(struct probe *probe, struct outcome outcome)
+{
+    stop_matching(probe);
+    if (probe->box && probe->box != outcome_box(&outcome))
+        box_release(probe->box);
+    probe->pollable.producer.future->outcome = outcome;
+    return true;
+}
+
+static bool finish_with_error(struct probe *probe, int error)
+{
+    probe->status.MPI_ERROR = error;
+    return finish(probe, mfi_outcome_of_mpi_failure("mfut_probe_recv", &probe->status));
+}
+
+static size_t message_size(const MPI_Status *status)
+{
+    MPI_Count size = 0;
+    MPI_Get_elements_x(status, MPI_BYTE, &size);
+    return (size_t)size;
+}
+
+static bool make_room(struct probe *probe)
+{
+    size_t size = message_size(&probe->status);
+    if (probe->box && probe->box->size == size)
+        return true;
+    if (probe->box)
+        box_release(probe->box);
+    probe->box = mfi_box_create(size);
+    return probe->box != NULL;
+}
+
+/* Room is made before the match, because a matched message cannot be put back. */
+static bool try_to_match(struct probe *probe)
+{
+    if (cancel_is_requested(&probe->pollable))
+        return finish(probe, outcome_cancelled());
+    int found = 0;
+    int error = PMPI_Iprobe(probe->source, probe->tag, probe->comm, &found, &probe->status);
+    if (error != MPI_SUCCESS)
+        return finish_with_error(probe, error);
+    if (!found || !is_first_to_match(probe, &probe->status))
+        return false;
+    if (!make_room(probe))
+        return finish(probe, mfi_outcome_format(MFUT_ERR_NOMEM,
+                                                "mfut_probe_recv: out of memory for %zu bytes",
+                                                message_size(&probe->status)));
+    int source = probe->source == MPI_ANY_SOURCE ? probe->status.MPI_SOURCE : probe->source;
+    error = PMPI_Improbe(source, probe->status.MPI_TAG, probe->comm, &found, &probe->message,
+                         &probe->status);
+    if (error != MPI_SUCCESS)
+        return finish_with_error(probe, error);
+    if (found) {
+        stop_matching(probe);
+        probe->stage = MATCHED;
+    }
+    return false;
+}
+
+/* A count is an int, so more bytes than that are received as one element of a type of that size. */
+static int receive_large(struct probe *probe)
+{
+    const size_t piece = (size_t)1 << 30;
+    size_t size = probe->box->size;
+    MPI_Datatype types[] = {MPI_DATATYPE_NULL, MPI_BYTE};
+    MPI_Datatype whole = MPI_DATATYPE_NULL;
+    int error = MPI_Type_contiguous((int)piece, MPI_BYTE, &types[0]);
+    if (error != MPI_SUCCESS)
+        return error;
+    error = MPI_Type_create_struct(2, (int[]){(int)(size / piece), (int)(size % piece)},
+                                   (MPI_Aint[]){0, (MPI_Aint)(size - size % piece)}, types, &whole);
+    MPI_Type_free(&types[0]);
+    if (error != MPI_SUCCESS)
+        return error;
+    error = MPI_Type_commit(&whole);
+    if (error == MPI_SUCCESS)
+        error = MPI_Imrecv(probe->box->payload, 1, whole, &probe->message, &probe->request);
+    MPI_Type_free(&whole);
+    return error;
+}
+
+/* If another thread took the message that was seen, the one that was matched may need other room.
+ * It is never discarded, so without memory this is tried again. */
+static bool try_to_receive(struct probe *probe)
+{
+    if (!make_room(probe))
+        return false;
+    size_t size = probe->box->size;
+    int error = size > INT_MAX ? receive_large(probe)
+                               : MPI_Imrecv(probe->box->payload, (int)size, MPI_BYTE,
+                                            &probe->message, &probe->request);
+    if (error != MPI_SUCCESS)
+        return finish_with_error(probe, error);
+    probe->stage = RECEIVING;
+    return false;
+}
+
+static bool poll_probe(struct pollable *pollable)
+{
+    struct probe *probe = container_of(pollable, struct probe, pollable);
+    if (probe->stage == PROBING && try_to_match(probe))
+        return true;
+    if (probe->stage == MATCHED && try_to_receive(probe))
+        return true;
+    MPI_Status received;
+    if (probe->stage != RECEIVING || !mfi_test_request(&probe->request, &received))
+        return false;
+    if (received.MPI_ERROR != MPI_SUCCESS)
+        return finish_with_error(probe, received.MPI_ERROR);
+    probe->box->status = probe->status;
+    probe->box->status.MPI_ERROR = MPI_SUCCESS;
+    return finish(probe, (struct outcome){.box = probe->box, .form = FORM_BOX_WITH_STATUS});
+}
+
+static void free_probe(struct producer *producer)
+{
+    free(container_of(producer, struct probe, pollable.producer));
+}
+
+int mfut_probe_recv(int source, int tag, MPI_Comm comm, mfut_future **f)
+{
+    static const struct pollable_type type = {POLLABLE_PRODUCER(mfi_pollable_hurry, free_probe),
+                                              QUEUE_PROBES, poll_probe};
+    clear_output(f);
+    int code = check_may_start_mpi(__func__);
+    if (code)
+        return code;
+    int found = 0; /* this probe only has MPI check the arguments */
+    int error = PMPI_Iprobe(source, tag, comm, &found, MPI_STATUS_IGNORE);
+    if (error != MPI_SUCCESS)
+        return mfi_fail_mpi(__func__, "MPI_Iprobe", error);
+
+    mfut_future *result = future_alloc(ROLE_AUTOMATIC, FLAG_WATCHER_SPARE);
+    struct probe *probe = result ? heap_alloc(sizeof *probe) : NULL;
+    if (!probe) {
+        future_discard(result);
+        return fail_nomem(__func__);
+    }
+    *probe = (struct probe){.source = source, .tag = tag, .comm = comm, .status = mfi_empty_status};
+    spin_lock(&unmatched_lock);
+    list_append(&unmatched, &probe->unmatched);
+    spin_unlock(&unmatched_lock);
+    mfi_pollable_start(&probe->pollable, &type, result, f);
+    return 0;
+}

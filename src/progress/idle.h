@@ -1,0 +1,26 @@
+/* What a waiting thread does while nothing happens: it spins, then yields, then sleeps. */
+#ifndef MFUT_PROGRESS_IDLE_H
+#define MFUT_PROGRESS_IDLE_H
+
+#include "base/bell.h"
+
+/* MPI cannot wake a sleeper, so a thread that drives progress sleeps no longer than this. */
+#define LONGEST_NAP MILLISECOND
+
+/* Zero it at the start of a wait, and whenever something has happened. */
+struct idler {
+    unsigned rounds;
+    int64_t since;
+    int64_t awake_until;
+};
+
+/* Spins or yields once. Gives true instead when it is time to sleep. */
+bool mfi_idle_is_sleepy(struct idler *idler);
+
+/* For a thread that drives progress and holds a ticket of the progress bell: sleeps a little. */
+void mfi_idle_nap(struct idler *idler, unsigned ticket, int64_t deadline);
+
+/* For loops that may not sleep, and that keep no state: call it after each pass. */
+void mfi_idle_politely(bool active);
+
+#endif

@@ -1,0 +1,67 @@
+#include "progress/poll.h"
+
+#include "future/set.h"
+#include "progress/pollable.h"
+
+#include <mfut/work.h>
+
+enum { MAX_NESTED_POLLS = 4 };
+
+struct poll {
+    struct pollable pollable;
+    mfut_task_fn *fn;
+    void *arg;
+};
+FITS_IN_CELL(struct poll);
+
+static THREAD_LOCAL unsigned polls_on_stack;
+
+static bool call_function(struct pollable *pollable)
+{
+    struct poll *poll = container_of(pollable, struct poll, pollable);
+    mfut_future *result = pollable->producer.future;
+    unsigned errors = result_open(result);
+    polls_on_stack++;
+    int code = poll->fn(result, poll->arg);
+    polls_on_stack--;
+    if (mfi_result_close(result))
+        return true;
+    if (code == MFUT_ERR_PENDING)
+        return false;
+    mfi_result_stage_code(result, code, NULL, errors);
+    return true;
+}
+
+/* If n poll functions each made progress, and each of those passes called all the others, one pass
+ * would take n factorial calls. So a pass inside a poll function calls just one other. */
+size_t mfi_poll_functions(struct scope *scope, const struct pass *pass)
+{
+    if (polls_on_stack == 0)
+        return mfi_queue_poll(scope, QUEUE_POLLS, pass->budget);
+    if (polls_on_stack < MAX_NESTED_POLLS || pass->blocking)
+        return mfi_queue_poll_one(scope, QUEUE_POLLS);
+    return 0;
+}
+
+int mfut_from_poll(mfut_task_fn *poll, void *arg, mfut_future **f)
+{
+    static const struct pollable_type type = {POLLABLE_PRODUCER(NULL, mfi_pollable_free_cell),
+                                              QUEUE_POLLS, call_function};
+    clear_output(f);
+    if (!poll)
+        return fail_null(__func__, "the poll function");
+    int code = check_running(__func__);
+    if (code)
+        return code;
+    mfut_future *result = future_alloc(ROLE_AUTOMATIC, 0);
+    struct poll *state = result ? cell_alloc() : NULL;
+    if (!state) {
+        future_discard(result);
+        return fail_nomem(__func__);
+    }
+    state->fn = poll;
+    state->arg = arg;
+    mfi_pollable_start(&state->pollable, &type, result, f);
+    mfi_bell_ring(&mfi_progress_bell);
+    return 0;
+}

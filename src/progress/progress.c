@@ -1,0 +1,108 @@
+#include "progress/progress.h"
+
+#include "progress/budget.h"
+#include "progress/poll.h"
+#include "progress/pollable.h"
+
+THREAD_LOCAL unsigned mfi_wait_depth;
+THREAD_LOCAL const struct scope *mfi_testing_in;
+void (*mfi_nudge_mpi)(void);
+_Atomic size_t mfi_live_requests;
+
+static pthread_mutex_t sources_mutex = PTHREAD_MUTEX_INITIALIZER; /* for adding */
+static _Atomic(mfut_ext_source *) sources;
+
+void mfut_ext_add_source(mfut_ext_source *source)
+{
+    pthread_mutex_lock(&sources_mutex);
+    mfut_ext_source *known = atomic_load(&sources);
+    while (known && known != source)
+        known = known->next;
+    if (!known) {
+        source->next = atomic_load(&sources);
+        atomic_store(&sources, source);
+    }
+    pthread_mutex_unlock(&sources_mutex);
+}
+
+void mfi_finalize_sources(void)
+{
+    for (mfut_ext_source *source = atomic_load(&sources); source; source = source->next)
+        if (source->finalize)
+            source->finalize();
+}
+
+HOT_INLINE size_t poll_sources(void)
+{
+    size_t active = 0;
+    for (mfut_ext_source *source = atomic_load(&sources); source; source = source->next)
+        active += source->poll && source->poll();
+    return active;
+}
+
+/* Gives true if there was something to run. */
+HOT_INLINE bool run_waiting_callbacks(struct scope *scope)
+{
+    if (unlikely(scope->outer))
+        mfi_scope_take_outer_work(scope);
+    if (unlikely(load_relaxed(&mfi_backlog_waits)))
+        mfi_scope_take_backlog(scope);
+    if (likely(!scope_has_work(scope)))
+        return false;
+    mfi_scope_run(scope);
+    return true;
+}
+
+bool mfi_pass_would_sample(size_t budget)
+{
+    return queue_length(QUEUE_REQUESTS) > budget || queue_length(QUEUE_PROBES) > budget ||
+           queue_length(QUEUE_POLLS) > budget;
+}
+
+bool mfi_progress_pass(const struct pass *pass)
+{
+    struct scope scope;
+    scope_enter(&scope);
+    mfi_wait_depth++;
+    size_t events = run_waiting_callbacks(&scope);
+
+    /* MPICH makes no progress of its own while it waits for a request of ours. Testing an operation
+     * would, but a nested pass may have been called from inside the test of the only one. */
+    if (queue_length(QUEUE_REQUESTS) == 0 || unlikely(scope.outer))
+        mfi_nudge_mpi();
+    if (queue_has_work(QUEUE_REQUESTS))
+        events += mfi_queue_poll(&scope, QUEUE_REQUESTS, pass->budget);
+    if (unlikely(queue_has_work(QUEUE_PROBES)))
+        events += mfi_queue_poll(&scope, QUEUE_PROBES, pass->budget);
+    if (unlikely(queue_has_work(QUEUE_POLLS)))
+        events += mfi_poll_functions(&scope, pass);
+    if (pass->awaited && unlikely(mfi_pass_would_sample(pass->budget)))
+        events += mfi_poll_work_behind(&scope, pass->awaited);
+    events += poll_sources();
+
+    if (scope_has_work(&scope))
+        mfi_scope_run(&scope);
+    mfi_wait_depth--;
+    scope_leave(&scope);
+    return events != 0;
+}
+
+void mfi_run_backlog(void)
+{
+    struct scope scope;
+    scope_enter(&scope);
+    mfi_scope_take_backlog(&scope);
+    scope_leave(&scope);
+}
+
+int mfut_progress(void)
+{
+    int code = check_not_stopped(__func__);
+    if (!code && !may_run_callbacks())
+        code = fail_wrong_thread(__func__);
+    if (!code)
+        code = check_wait_depth(__func__);
+    if (!code)
+        mfi_progress_pass(&(struct pass){.budget = BUDGET_OF_CALL});
+    return code;
+}

@@ -1,0 +1,48 @@
+/* One pass of progress. Any thread that may run callbacks can make one, and passes nest. */
+#ifndef MFUT_PROGRESS_PROGRESS_H
+#define MFUT_PROGRESS_PROGRESS_H
+
+#include "future/future.h"
+
+enum {
+    BUDGET_OF_HOOK = 8, /* for MPI's poll hook, which runs once for each of our requests */
+    BUDGET_OF_CALL = 64
+};
+
+struct pass {
+    mfut_future *awaited; /* a hint, with a reference; may be NULL */
+    size_t budget;        /* of operations of each kind polled in rotation */
+    bool blocking;        /* the caller will not return until something has happened */
+};
+
+/* How many calls that make progress or wait are on this thread's stack. */
+INTERNAL THREAD_LOCAL unsigned mfi_wait_depth;
+
+/* Set while this thread tests an operation, which may be a request of ours: the pass that made the
+ * test is still on the stack, and its hook need not start another. */
+INTERNAL THREAD_LOCAL const struct scope *mfi_testing_in;
+
+/* Lets MPI progress. Set before the library first runs. */
+INTERNAL void (*mfi_nudge_mpi)(void);
+
+static inline int check_wait_depth(const char *call)
+{
+    if (likely(mfi_wait_depth < MFUT_MAX_WAIT_DEPTH))
+        return 0;
+    return fail(MFUT_ERR_LIMIT,
+                "%s: waits are nested %d deep in callbacks; compose with mfut_set_from instead",
+                call, MFUT_MAX_WAIT_DEPTH);
+}
+
+/* Tells whether anything happened. */
+bool mfi_progress_pass(const struct pass *pass);
+
+/* Runs the callbacks that other threads have left, and polls nothing. */
+void mfi_run_backlog(void);
+
+/* Whether some queue is too long for a pass with this budget to poll all of it. */
+bool mfi_pass_would_sample(size_t budget);
+
+void mfi_finalize_sources(void);
+
+#endif

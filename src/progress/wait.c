@@ -1,0 +1,302 @@
+#include "progress/wait.h"
+
+#include "base/options.h"
+#include "future/read.h"
+#include "progress/idle.h"
+#include "progress/progress.h"
+
+#include <sched.h>
+
+/* Bells outlive every wait, since one is rung after its waiter may have left. Threads that only
+ * sleep are spread over several, so that one's news does not wake them all. */
+struct bell *mfi_bell_for_waiting(void)
+{
+    static struct bell bells[] = {BELL_INITIALIZER, BELL_INITIALIZER, BELL_INITIALIZER,
+                                  BELL_INITIALIZER, BELL_INITIALIZER, BELL_INITIALIZER,
+                                  BELL_INITIALIZER, BELL_INITIALIZER};
+    static _Atomic size_t handed_out;
+    static THREAD_LOCAL struct bell *mine;
+    if (may_run_callbacks())
+        return &mfi_progress_bell;
+    if (!mine)
+        mine = &bells[atomic_fetch_add(&handed_out, 1) % (sizeof bells / sizeof *bells)];
+    return mine;
+}
+
+static void sleep_unless_news(const struct condition *condition, struct idler *idler, bool drives)
+{
+    unsigned ticket = mfi_bell_listen(condition->bell);
+    if (condition->holds(condition->arg) || (drives && atomic_load(&mfi_backlog_waits)))
+        mfi_bell_leave(condition->bell);
+    else if (drives)
+        mfi_idle_nap(idler, ticket, condition->deadline);
+    else
+        mfi_bell_sleep(condition->bell, ticket, condition->deadline);
+}
+
+bool mfi_block_until(const struct condition *condition)
+{
+    bool drives = condition->bell == &mfi_progress_bell;
+    struct pass pass = {condition->awaited, BUDGET_OF_CALL, .blocking = true};
+    struct idler idler = {0};
+    for (;;) {
+        bool active = drives && mfi_progress_pass(&pass);
+        if (condition->holds(condition->arg))
+            return true;
+        if (condition->deadline != NEVER && clock_now() >= condition->deadline)
+            return false;
+        bool sampled = drives && mfi_pass_would_sample(pass.budget);
+        pass.budget = BUDGET_OF_CALL;
+        if (active)
+            idler = (struct idler){0};
+        else if (!mfi_idle_is_sleepy(&idler))
+            continue;
+        else if (sampled)
+            pass.budget = SIZE_MAX; /* look at everything before sleeping */
+        else
+            sleep_unless_news(condition, &idler, drives);
+    }
+}
+
+#define UNDECIDED SIZE_MAX
+
+struct waker {
+    struct watcher watcher;
+    struct wait *wait;
+    mfut_future *future; /* with a hold, since a callback may release the caller's handle */
+};
+
+struct wait {
+    _Atomic size_t outstanding; /* wakers that may still touch this */
+    _Atomic size_t decider;     /* the first to fail or, for `any`, to end */
+    bool any;
+    struct bell *bell;
+    struct waker *wakers;
+};
+
+static void wake(struct watcher *watcher, mfut_future *f)
+{
+    struct waker *waker = container_of(watcher, struct waker, watcher);
+    struct wait *wait = waker->wait;
+    struct bell *bell = wait->bell;
+    size_t undecided = UNDECIDED;
+    bool decides =
+        (wait->any || f->outcome.code) &&
+        atomic_compare_exchange_strong(&wait->decider, &undecided, (size_t)(waker - wait->wakers));
+    if (counter_add(&wait->outstanding, -1) == 0 || decides)
+        mfi_bell_ring(bell);
+}
+
+static bool wait_is_over(void *arg)
+{
+    struct wait *wait = arg;
+    return atomic_load(&wait->outstanding) == 0 || atomic_load(&wait->decider) != UNDECIDED;
+}
+
+HOT_INLINE bool needs_no_wait(const mfut_future *f)
+{
+    return future_is_settled(f) || (mfi_scope && mfi_inside_callback_of(f));
+}
+
+static void attach_wakers(struct wait *wait, mfut_future *const futures[], size_t count)
+{
+    static const struct watcher_type type = {wake, WATCHER_WAKER};
+    for (size_t i = 0; i < count; i++) {
+        mfut_future *f = futures[i];
+        struct waker *waker = &wait->wakers[i];
+        *waker = (struct waker){.watcher.type = &type, .wait = wait, .future = f};
+        if (!f) {
+            counter_add(&wait->outstanding, -1);
+            continue;
+        }
+        future_hold(f);
+        if (needs_no_wait(f) || !future_watch_before(f, STATE_SETTLED, &waker->watcher))
+            wake(&waker->watcher, f);
+    }
+}
+
+/* A waker that another thread has already taken off its future is about to run. */
+static void detach_wakers(struct wait *wait, size_t count)
+{
+    for (size_t i = 0; i < count && atomic_load(&wait->outstanding); i++) {
+        struct waker *waker = &wait->wakers[i];
+        if (waker->future && mfi_future_unwatch(waker->future, &waker->watcher))
+            counter_add(&wait->outstanding, -1);
+    }
+    while (atomic_load(&wait->outstanding))
+        sched_yield();
+}
+
+/* A link or a collection ends without waiting for callbacks that another thread had to leave
+ * behind. The thread that can run them does so before it acts on that ending. */
+HOT_INLINE void catch_up(void)
+{
+    if (unlikely(load_relaxed(&mfi_backlog_waits)) && !mfi_scope && may_run_callbacks())
+        mfi_run_backlog();
+}
+
+/* What to wait for, and then what came of it. */
+struct waiting {
+    const char *call;
+    mfut_future *const *futures;
+    size_t count;
+    bool any;
+    int64_t deadline;
+    size_t decider;
+};
+
+static int check_can_end(const struct waiting *waiting)
+{
+    size_t candidates = 0;
+    size_t stuck = 0;
+    for (size_t i = 0; mfi_scope && i < waiting->count; i++)
+        if (waiting->futures[i]) {
+            candidates++;
+            stuck += mfi_inside_function_of(waiting->futures[i]);
+        }
+    if (stuck && waiting->deadline == NEVER && (!waiting->any || stuck == candidates))
+        return fail(MFUT_ERR_STATE,
+                    "%s: the future is the result of a function that this thread is running, and "
+                    "ends only when that returns",
+                    waiting->call);
+    return check_wait_depth(waiting->call);
+}
+
+static int block_on(struct waiting *waiting, struct waker *wakers)
+{
+    struct wait wait = {waiting->count, UNDECIDED, waiting->any, mfi_bell_for_waiting(), wakers};
+    attach_wakers(&wait, waiting->futures, waiting->count);
+    bool over = wait_is_over(&wait) ||
+                mfi_block_until(&(struct condition){wait_is_over, &wait, wait.bell,
+                                                    wakers[0].future, waiting->deadline});
+    detach_wakers(&wait, waiting->count);
+    catch_up();
+
+    waiting->decider = atomic_load(&wait.decider);
+    int code = 0;
+    if (waiting->decider != UNDECIDED)
+        code = outcome_report(&wakers[waiting->decider].future->outcome);
+    else if (!over)
+        code = fail_quickly(MFUT_ERR_PENDING, "mfut_wait_for: the future is still pending");
+    for (size_t i = 0; i < waiting->count; i++)
+        if (wakers[i].future)
+            mfi_future_unhold(wakers[i].future);
+    return code;
+}
+
+static int wait_slowly(struct waiting *waiting)
+{
+    enum { ON_STACK = 4 };
+    struct waker few[ON_STACK];
+    int code = check_can_end(waiting);
+    if (code)
+        return code;
+    struct waker *wakers =
+        waiting->count <= ON_STACK ? few : heap_alloc_array(0, waiting->count, sizeof *wakers);
+    if (!wakers)
+        return fail_nomem(waiting->call);
+    code = block_on(waiting, wakers);
+    if (wakers != few)
+        free(wakers);
+    return code;
+}
+
+/* With a backlog even an ended future takes the slow way, which holds it while catching up. */
+HOT_INLINE bool can_answer_at_once(void)
+{
+    return likely(!load_relaxed(&mfi_backlog_waits)) || mfi_scope || !may_run_callbacks();
+}
+
+HOT_INLINE int wait_for_one(const char *call, mfut_future *f, int64_t deadline)
+{
+    if (unlikely(!f))
+        return fail_null(call, "the future");
+    if (needs_no_wait(f) && can_answer_at_once())
+        return outcome_report(&f->outcome);
+    return wait_slowly(&(struct waiting){call, &f, 1, false, deadline, UNDECIDED});
+}
+
+int mfut_wait(mfut_future *f)
+{
+    return wait_for_one(__func__, f, NEVER);
+}
+
+int mfut_wait_for(mfut_future *f, double seconds)
+{
+    int code = check_seconds(__func__, seconds);
+    return code ? code : wait_for_one(__func__, f, seconds > 0 ? clock_after(seconds) : 0);
+}
+
+int mfut_wait_all(mfut_future *const futures[], size_t count)
+{
+    if (count && !futures)
+        return fail_null(__func__, "the list of futures");
+    const mfut_future *failed = NULL;
+    size_t ready = 0;
+    for (size_t i = 0; i < count; i++) {
+        if (!futures[i])
+            return fail(MFUT_ERR_ARG, "%s: future %zu of %zu is NULL", __func__, i, count);
+        if (!needs_no_wait(futures[i]))
+            continue;
+        ready++;
+        if (!failed && futures[i]->outcome.code)
+            failed = futures[i];
+    }
+    if (count == 0 || ((failed || ready == count) && can_answer_at_once()))
+        return failed ? outcome_report(&failed->outcome) : 0;
+    return wait_slowly(&(struct waiting){__func__, futures, count, false, NEVER, UNDECIDED});
+}
+
+int mfut_wait_any(mfut_future *const futures[], size_t count, size_t *index)
+{
+    size_t ignored = 0;
+    if (!index)
+        index = &ignored;
+    *index = UNDECIDED;
+    if (count && !futures)
+        return fail_null(__func__, "the list of futures");
+    bool some = false;
+    for (size_t i = 0; i < count; i++) {
+        if (futures[i] && needs_no_wait(futures[i]) && can_answer_at_once()) {
+            *index = i;
+            return outcome_report(&futures[i]->outcome);
+        }
+        some = some || futures[i];
+    }
+    if (!some)
+        return fail(MFUT_ERR_ARG, "%s: nothing to wait for, as the list is empty or all NULL",
+                    __func__);
+    struct waiting waiting = {__func__, futures, count, true, NEVER, UNDECIDED};
+    int code = wait_slowly(&waiting);
+    *index = waiting.decider;
+    return code;
+}
+
+static int copy_value(const char *call, const mfut_future *f, void *out, size_t size)
+{
+    const void *data = NULL;
+    size_t actual = 0;
+    int code = mfi_read_bytes(call, f, &data, &actual);
+    if (code)
+        return code;
+    if (actual != size)
+        return fail(MFUT_ERR_TYPE, "%s: the value has %zu bytes, but size is %zu", call, actual,
+                    size);
+    if (size)
+        memcpy(out, data, size);
+    return 0;
+}
+
+int mfut_get(mfut_future *f, void *out, size_t size)
+{
+    if (unlikely(!f || (!out && size)))
+        return fail_null(__func__, f ? "the place for the value" : "the future");
+    if (needs_no_wait(f) && can_answer_at_once())
+        return copy_value(__func__, f, out, size);
+    future_hold(f);
+    int code = wait_for_one(__func__, f, NEVER);
+    if (!code)
+        code = copy_value(__func__, f, out, size);
+    mfi_future_unhold(f);
+    return code;
+}

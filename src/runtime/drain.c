@@ -1,0 +1,84 @@
+#include "runtime/drain.h"
+
+#include "future/cancel.h"
+#include "future/set.h"
+#include "progress/progress.h"
+#include "progress/wait.h"
+
+static void cancel_one(mfut_future *f, void *unused)
+{
+    (void)unused;
+    mfi_cancel(f);
+}
+
+struct census {
+    size_t waiting; /* pending, and only for other futures */
+    size_t working; /* anything else that has not settled */
+};
+
+static void abandon_or_count(mfut_future *f, void *arg)
+{
+    struct census *census = arg;
+    spin_lock(&f->lock);
+    if (is_unset_promise(f) && !has_flag(f, FLAG_HANDLER_RUNNING)) {
+        census->working++;
+        mfi_abandon_and_unlock(f, "abandoned: the promise was still unset at mfut_finalize");
+        return;
+    }
+    enum role role = load_relaxed(&f->role);
+    bool passive = role == ROLE_LINKED ||
+                   (role == ROLE_AUTOMATIC && (f->producer ? f->producer->type->is_passive
+                                                           : !future_has_ended(f) && f->upstream));
+    if (!future_has_ended(f) && passive)
+        census->waiting++;
+    else if (!future_is_settled(f))
+        census->working++;
+    spin_unlock(&f->lock);
+}
+
+static void break_link(mfut_future *f, void *unused)
+{
+    (void)unused;
+    if (load_relaxed(&f->role) == ROLE_LINKED)
+        mfi_link_break(f, outcome_of_literal(MFUT_ERR_ABANDONED,
+                                             "abandoned: the future was waiting for itself"));
+}
+
+static void visit_in_scope(void (*visit)(mfut_future *, void *), void *arg)
+{
+    struct scope scope;
+    scope_enter(&scope);
+    mfi_future_visit_all(visit, arg);
+    scope_leave(&scope);
+}
+
+static bool all_settled(void *unused)
+{
+    (void)unused;
+    return !mfi_any_future_unsettled() && !atomic_load(&mfi_backlog_waits);
+}
+
+/* Other threads may have got past the check of the phase, so the sweep is repeated. Every cycle
+ * has a link in it; one shows as futures that keep waiting though nothing works for them. */
+void mfi_drain_futures(void)
+{
+    size_t stuck_before = 0;
+    for (;;) {
+        int64_t start = clock_now();
+        struct census census = {0};
+        visit_in_scope(cancel_one, NULL);
+        if (atomic_load(&mfi_backlog_waits)) /* cancel handlers get their chance to set */
+            mfi_run_backlog();
+        mfi_future_visit_all(abandon_or_count, &census);
+        size_t stuck = census.working ? 0 : census.waiting;
+        if (stuck && stuck == stuck_before)
+            visit_in_scope(break_link, NULL);
+        stuck_before = stuck;
+
+        int64_t now = clock_now();
+        int64_t until = now + 20 * (now - start) + 20 * MILLISECOND;
+        if (mfi_block_until(
+                &(struct condition){all_settled, NULL, mfi_bell_for_waiting(), NULL, until}))
+            return;
+    }
+}

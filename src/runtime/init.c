@@ -1,0 +1,159 @@
+/* Starting and stopping the library. */
+#include "base/options.h"
+#include "grequest/quirks.h"
+#include "mpi/operation.h"
+#include "progress/budget.h"
+#include "progress/progress.h"
+#include "runtime/drain.h"
+
+static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER; /* guards these, and starting */
+static size_t users;
+static enum { UNPREPARED, PREPARED, ENDING } mpi_state;
+
+static void stop(void)
+{
+    mfi_finalize_sources();
+    do
+        mfi_drain_futures();
+    while (!mfi_stop_if_no_backlog());
+}
+
+/* MPI deletes the attributes of MPI_COMM_SELF at the start of MPI_Finalize, while it still works.
+ */
+static int on_mpi_finalize(MPI_Comm comm, int key, void *value, void *state)
+{
+    (void)comm;
+    (void)key;
+    (void)value;
+    (void)state;
+    pthread_mutex_lock(&mutex);
+    bool running = users > 0;
+    users = 0;
+    mpi_state = ENDING;
+    if (running)
+        atomic_store(&mfi_policy.phase, PHASE_CLOSING);
+    pthread_mutex_unlock(&mutex);
+
+    mfi_mpi_grants++;
+    if (running && !mfi_scope) /* a callback cannot wait for itself to return */
+        stop();
+    mfi_mpi_grants--;
+    mfi_quirks_stop();
+    return MPI_SUCCESS;
+}
+
+/* What this sets up stays until MPI_Finalize, however often the library stops and starts. */
+static int prepare_mpi(int thread_level)
+{
+    int key = MPI_KEYVAL_INVALID;
+    int error = mfi_quirks_start(thread_level);
+    if (error != MPI_SUCCESS)
+        return mfi_fail_mpi("mfut_init", "MPI_Grequest_start", error);
+    error = PMPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, on_mpi_finalize, &key, NULL);
+    if (error == MPI_SUCCESS) {
+        error = PMPI_Comm_set_attr(MPI_COMM_SELF, key, NULL);
+        PMPI_Comm_free_keyval(&key);
+    }
+    if (error != MPI_SUCCESS) {
+        mfi_quirks_stop();
+        return mfi_fail_mpi("mfut_init", "setting an attribute on MPI_COMM_SELF", error);
+    }
+    mfi_operations_start();
+    mfi_nudge_mpi = mfi_quirks_nudge;
+    mfi_try_solo();
+    mpi_state = PREPARED;
+    return 0;
+}
+
+static int check_mpi(int *thread_level)
+{
+    int started = 0;
+    int finished = 0;
+    int is_main = 0;
+    PMPI_Initialized(&started);
+    PMPI_Finalized(&finished);
+    if (!started)
+        return fail(MFUT_ERR_STATE, "mfut_init: MPI is not running; call MPI_Init first");
+    if (finished || mpi_state == ENDING)
+        return fail(MFUT_ERR_STATE, "mfut_init: MPI_Finalize has been called");
+    PMPI_Query_thread(thread_level);
+    PMPI_Is_thread_main(&is_main);
+    if (!is_main && *thread_level != MPI_THREAD_MULTIPLE)
+        return fail_wrong_thread("mfut_init");
+    if (is_main && !mfi_mpi_grants)
+        mfi_mpi_grants = 1;
+    return 0;
+}
+
+static int add_user(void)
+{
+    int thread_level = MPI_THREAD_SINGLE;
+    int code = check_mpi(&thread_level);
+    if (!code && current_phase() == PHASE_CLOSING)
+        code = check_running("mfut_init");
+    if (!code && mpi_state == UNPREPARED)
+        code = prepare_mpi(thread_level);
+    if (code)
+        return code;
+    if (users++ == 0) {
+        store_relaxed(&mfi_policy.callbacks_confined, thread_level < MPI_THREAD_MULTIPLE);
+        store_relaxed(&mfi_policy.mpi_confined, thread_level < MPI_THREAD_SERIALIZED);
+        atomic_store(&mfi_policy.phase, PHASE_RUNNING);
+    }
+    return 0;
+}
+
+int mfut_init(const mfut_options *options)
+{
+    mfut_options chosen;
+    int code = mfi_read_options(__func__, options, &chosen, sizeof chosen);
+    if (!code)
+        code = check_flags(__func__, chosen.flags, 0, "no options");
+    if (code)
+        return code;
+    pthread_mutex_lock(&mutex);
+    code = add_user();
+    pthread_mutex_unlock(&mutex);
+    return code;
+}
+
+static int remove_user(bool *last)
+{
+    if (users == 0)
+        return fail(MFUT_ERR_STATE, "mfut_finalize: there is no mfut_init left to match it");
+    *last = users == 1;
+    if (*last && !may_run_callbacks())
+        return fail_wrong_thread("mfut_finalize");
+    users--;
+    if (*last)
+        atomic_store(&mfi_policy.phase, PHASE_CLOSING);
+    return 0;
+}
+
+int mfut_finalize(void)
+{
+    if (mfi_scope)
+        return fail(MFUT_ERR_STATE, "%s: called from a callback, which it would have to wait for",
+                    __func__);
+    bool last = false;
+    pthread_mutex_lock(&mutex);
+    int code = remove_user(&last);
+    pthread_mutex_unlock(&mutex);
+    if (!code && last)
+        stop();
+    return code;
+}
+
+unsigned mfut_driven_by(void)
+{
+    if (current_phase() == PHASE_STOPPED)
+        return 0;
+    return mfi_mpi_has_poll_hook() ? MFUT_DRIVEN_BY_OWN_REQUESTS : 0;
+}
+
+int mfut_get_stats(mfut_stats *stats)
+{
+    mfut_stats ours = {.live_futures = mfi_live_futures(),
+                       .live_requests = atomic_load(&mfi_live_requests)};
+    return mfi_write_stats(__func__, stats, &ours, sizeof ours);
+}
