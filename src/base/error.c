@@ -4,9 +4,11 @@
 #include "base/thread.h"
 
 #include <stdio.h>
+#include <string.h>
 
 THREAD_LOCAL struct last_error mfi_last_error;
-static THREAD_LOCAL char *owned_text;
+static THREAD_LOCAL char *buffer;
+static THREAD_LOCAL size_t capacity;
 static THREAD_LOCAL struct exit_hook text_hook;
 
 const char *mfut_strerror(int code)
@@ -35,11 +37,31 @@ char *mfi_vformat(const char *format, va_list arguments)
     return mfi_allocation_fails() || vasprintf(&text, format, arguments) < 0 ? NULL : text;
 }
 
-static void free_text(void)
+static void free_buffer(void)
 {
-    free(owned_text);
-    owned_text = NULL;
+    free(buffer);
+    buffer = NULL;
+    capacity = 0;
     mfi_last_error.text = NULL;
+}
+
+/* The buffer stays where it is unless a text is very long. C leaves the order of arguments open, so
+ * printf("%d %s", mfut_wait(f), mfut_last_error()) may take the pointer first. */
+static const char *keep(const char *text)
+{
+    enum { USUAL_CAPACITY = 2048 };
+    size_t size = strlen(text) + 1;
+    if (size > capacity) {
+        size_t wanted = size > USUAL_CAPACITY ? size : USUAL_CAPACITY;
+        char *larger = heap_alloc(wanted);
+        if (!larger)
+            return NULL;
+        free(buffer);
+        buffer = larger;
+        capacity = wanted;
+        mfi_at_thread_exit(&text_hook, free_buffer);
+    }
+    return memcpy(buffer, text, size);
 }
 
 void mfi_record_error(int code, const char *format, ...)
@@ -49,8 +71,7 @@ void mfi_record_error(int code, const char *format, ...)
     char *text = mfi_vformat(format, arguments); /* which may quote the old text */
     va_end(arguments);
 
-    free_text();
-    owned_text = text;
-    mfi_at_thread_exit(&text_hook, free_text);
-    fail_quickly(code, text ? text : mfut_strerror(code));
+    const char *kept = text ? keep(text) : NULL;
+    free(text);
+    fail_quickly(code, kept ? kept : mfut_strerror(code));
 }

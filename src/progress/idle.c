@@ -7,6 +7,7 @@
 
 enum { SPINS = 128, ROUNDS_PER_YIELD = 16 };
 #define YIELD_TIME (200 * MICROSECOND)
+#define LONG_LOOK (20 * MICROSECOND)
 #define POLLING_TIME (30 * MICROSECOND)
 
 bool mfi_idle_is_sleepy(struct idler *idler)
@@ -29,35 +30,41 @@ bool mfi_idle_is_sleepy(struct idler *idler)
 
 /* A large transfer or a collective may need thousands of calls into MPI before any request shows
  * it, and at one call a nap it would crawl. MPI does not say whether a call did anything, but one
- * that did takes much longer than the quickest. The first call finds cold caches. */
-static bool mpi_seems_busy(void)
+ * that did takes much longer than the quickest. */
+static bool mpi_seems_busy(int64_t window)
 {
-    enum { CALLS = 5, SLOW_CALLS_OF_BUSY = 2 };
+    enum { SLOW_CALLS_OF_BUSY = 4 };
     static _Atomic int64_t quickest = NEVER; /* a hint: a lost update does no harm */
     int slow = 0;
-    mfi_nudge_mpi();
+    mfi_nudge_mpi(); /* which finds cold caches */
     int64_t before = clock_now();
-    for (int i = 0; i < CALLS; i++) {
+    for (int64_t end = before + window; before < end && slow < SLOW_CALLS_OF_BUSY;) {
         mfi_nudge_mpi();
         int64_t after = clock_now();
         int64_t least = earlier_of(load_relaxed(&quickest), after - before);
         store_relaxed(&quickest, least);
-        slow += after - before > 4 * least + MICROSECOND;
+        if (after - before > 3 * least + MICROSECOND / 4) {
+            slow++;
+            end = after + LONG_LOOK;
+        }
         before = after;
     }
-    return slow >= SLOW_CALLS_OF_BUSY;
+    return slow == SLOW_CALLS_OF_BUSY;
 }
 
 /* Naps grow with the time spent idle, so they add a bounded share to a wait. */
 void mfi_idle_nap(struct idler *idler, unsigned ticket, int64_t deadline)
 {
     int64_t now = clock_now();
+    if (mpi_seems_busy(now - idler->since < 4 * LONGEST_NAP ? LONG_LOOK : MICROSECOND)) {
+        mfi_bell_leave(&mfi_progress_bell);
+        idler->since = now;
+        idler->awake_until = now + 2 * LONGEST_NAP; /* until the peer has woken too */
+        return;
+    }
     int64_t nap = earlier_of((now - idler->since) / 8, LONGEST_NAP);
     mfi_bell_sleep(&mfi_progress_bell, ticket, earlier_of(now + nap, deadline));
-
-    if (mpi_seems_busy())
-        idler->awake_until = clock_now() + 2 * LONGEST_NAP; /* until the peer has woken too */
-    else if (queue_length(QUEUE_POLLS)) /* which may be counting polls rather than time */
+    if (queue_length(QUEUE_POLLS)) /* which may be counting polls rather than time */
         idler->awake_until = clock_now() + POLLING_TIME;
 }
 
