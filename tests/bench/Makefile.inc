@@ -1,0 +1,19 @@
+EXTRA_PROGRAMS += tests/bench/bench
+CLEANFILES += tests/bench/bench$(EXEEXT)
+
+tests_bench_bench_SOURCES = \
+	tests/bench/bench.c \
+	tests/bench/bench.h \
+	tests/bench/local.c \
+	tests/bench/pingpong.c
+tests_bench_bench_LDADD = libmfut.la
+
+# `make bench ROWS=chain` runs only the rows that have that text in their name.
+ROWS =
+
+.PHONY: bench
+bench: tests/bench/bench$(EXEEXT)
+	@$(LIBTOOL) --features | grep -q 'enable shared' || \
+	    { echo "The figures are for the shared library, which this build lacks." >&2; exit 1; }
+	@tests/support/launch --bind 1 tests/bench/bench 1 '$(ROWS)'
+	@tests/support/launch --bind 2 tests/bench/bench 2 '$(ROWS)'
