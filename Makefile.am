@@ -11,7 +11,7 @@ noinst_HEADERS =
 SUITES =
 TESTS =
 CLEANFILES =
-EXTRA_DIST =
+EXTRA_DIST = bootstrap
 
 include_HEADERS = include/mfut.h
 pkginclude_HEADERS = \
@@ -52,6 +52,14 @@ EXTRA_DIST += tests/support/run-suite tests/support/tap.sh
 
 tests_support_libharness_la_SOURCES = tests/support/harness.c tests/support/harness.h
 tests_support_libharness_la_LDFLAGS =
+
+.PHONY: libraries check-programs lint-flags
+libraries: $(lib_LTLIBRARIES)
+check-programs: $(check_LTLIBRARIES) $(check_PROGRAMS)
+
+# Flags with which a tool can parse any of the project's C files, from the top of the build tree.
+lint-flags:
+	@echo $(DEFS) -I. $(LIBRARY_CPPFLAGS) $(AM_CPPFLAGS) -std=c11 -Wall -Wextra
 
 if HAVE_CHECK
 check_LTLIBRARIES += tests/support/libharness.la
