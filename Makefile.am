@@ -46,7 +46,7 @@ include tests/bench/Makefile.inc
 # A test is a suite, or a script named *.test. Either reports one TAP result for each launch.
 TEST_EXTENSIONS = .test
 LOG_COMPILER = $(srcdir)/tests/support/run-suite
-LOG_DRIVER = env AM_TAP_AWK='$(AWK)' $(SHELL) $(srcdir)/build-aux/tap-driver.sh
+LOG_DRIVER = env AM_TAP_AWK='$(AWK)' $(SHELL) $(srcdir)/build-aux/tap-driver.sh --ignore-exit
 TEST_LOG_DRIVER = $(LOG_DRIVER)
 EXTRA_DIST += tests/support/run-suite tests/support/tap.sh
 

@@ -38,6 +38,10 @@ try_launch() {
 
 # Ends the report, and fails if a launch did, or if there was none.
 finish() {
+    if [ "$launches" -eq 0 ]; then
+        echo "Bail out! Nothing was launched."
+        return 1
+    fi
     echo "1..$launches"
-    [ "$launches" -gt 0 ] && [ "$failures" -eq 0 ]
+    [ "$failures" -eq 0 ]
 }
