@@ -11,7 +11,7 @@ noinst_HEADERS =
 SUITES =
 TESTS =
 CLEANFILES =
-EXTRA_DIST = bootstrap
+EXTRA_DIST = bootstrap docs
 
 include_HEADERS = include/mfut.h
 pkginclude_HEADERS = \
