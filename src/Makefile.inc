@@ -20,6 +20,12 @@ libmfut_la_SOURCES = \
 	src/compose/collect.c \
 	src/compose/shield.c \
 	src/compose/then.c \
+	src/exec/pool.c \
+	src/exec/pool.h \
+	src/exec/task.c \
+	src/exec/throttle.c \
+	src/exec/throttle.h \
+	src/exec/throttle_wait.c \
 	src/future/cancel.c \
 	src/future/cancel.h \
 	src/future/future.c \
@@ -44,6 +50,7 @@ libmfut_la_SOURCES = \
 	src/mpi/operation.h \
 	src/mpi/probe.c \
 	src/progress/budget.h \
+	src/progress/deadline.c \
 	src/progress/idle.c \
 	src/progress/idle.h \
 	src/progress/poll.c \
@@ -52,6 +59,8 @@ libmfut_la_SOURCES = \
 	src/progress/pollable.h \
 	src/progress/progress.c \
 	src/progress/progress.h \
+	src/progress/timer.c \
+	src/progress/timer.h \
 	src/progress/wait.c \
 	src/progress/wait.h \
 	src/runtime/drain.c \

@@ -186,8 +186,9 @@ MFUT_API int mfut_inputs(const mfut_future *collected, mfut_future *const **futu
  *
  * As in MPI, wait afterwards to learn the outcome. The request travels up to everything that f is
  * waiting for, shared or not, and to whatever f links later; a child or a collection still ends by
- * its own rule. A receive that has matched no message ends with MFUT_ERR_CANCELLED. A send, a
- * collective, a poll and a promise run to their own end. For an ended future this does nothing. */
+ * its own rule. A receive that has matched no message, a timer and queued work end with
+ * MFUT_ERR_CANCELLED. A send, a collective, a running task, a poll and a promise run to their own
+ * end. For an ended future this does nothing. */
 MFUT_API int mfut_cancel(mfut_future *f);
 
 /** Tell whether a request to cancel reached a future while it was pending.

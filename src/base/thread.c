@@ -1,6 +1,24 @@
 #include "base/thread.h"
 
-#include <pthread.h>
+#include "base/memory.h"
+
+#include <errno.h>
+#include <signal.h>
+
+int mfi_start_thread(pthread_t *thread, const pthread_attr_t *attributes, void *(*run)(void *),
+                     void *arg)
+{
+    static const int faults[] = {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGTRAP, SIGSYS};
+    sigset_t blocked;
+    sigset_t before;
+    sigfillset(&blocked);
+    for (size_t i = 0; i < sizeof faults / sizeof *faults; i++)
+        sigdelset(&blocked, faults[i]);
+    pthread_sigmask(SIG_SETMASK, &blocked, &before);
+    int error = mfi_allocation_fails() ? ENOMEM : pthread_create(thread, attributes, run, arg);
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    return error;
+}
 
 static pthread_once_t key_once = PTHREAD_ONCE_INIT;
 static pthread_key_t exit_key;

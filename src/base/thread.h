@@ -4,6 +4,8 @@
 
 #include "base/compiler.h"
 
+#include <pthread.h>
+
 /* Events that only ever count up. Each thread counts its own, so that threads share no line. */
 enum tally { TALLY_CREATED, TALLY_REOPENED, TALLY_SETTLED, TALLY_FREED, TALLY_KINDS };
 
@@ -21,6 +23,11 @@ struct exit_hook {
     struct exit_hook *next;
 };
 void mfi_at_thread_exit(struct exit_hook *hook, void (*cleanup)(void));
+
+/* Starts a thread that blocks every signal but faults, so that the application's signals go to its
+ * own threads. `attributes` may be NULL. Gives 0 or an errno. */
+int mfi_start_thread(pthread_t *thread, const pthread_attr_t *attributes, void *(*run)(void *),
+                     void *arg);
 
 void mfi_tally_slow(enum tally kind);
 size_t mfi_tally_total(enum tally kind);

@@ -44,6 +44,18 @@ static void release_box(struct producer *producer)
     box_release(container_of(producer, struct collection, producer)->box);
 }
 
+static mfut_future *const *list_inputs(struct producer *producer, size_t *count)
+{
+    struct collection *collection = container_of(producer, struct collection, producer);
+    *count = collection->count;
+    return collection->inputs;
+}
+
+static const struct producer_type all_type = {
+    .cancel = cancel_inputs, .dispose = release_box, .inputs = list_inputs, .is_passive = true};
+static const struct producer_type any_type = {
+    .cancel = cancel_inputs, .dispose = release_box, .is_passive = true};
+
 static int check_inputs(const char *call, mfut_future *const futures[], size_t count)
 {
     if (count && !futures)
@@ -55,10 +67,9 @@ static int check_inputs(const char *call, mfut_future *const futures[], size_t c
 }
 
 /* Makes a collection and its unpublished future. The caller takes the holds on the inputs. */
-static struct collection *make_collection(mfut_future *const futures[], size_t count)
+static struct collection *make_collection(const struct producer_type *type,
+                                          mfut_future *const futures[], size_t count)
 {
-    static const struct producer_type type = {
-        .cancel = cancel_inputs, .dispose = release_box, .is_passive = true};
     size_t each = sizeof(struct entry) + sizeof(mfut_future *);
     mfut_future *f = count < SIZE_MAX / 2 / each ? future_alloc(ROLE_AUTOMATIC, 0) : NULL;
     struct box *box = f ? mfi_box_create(sizeof(struct collection) + count * each) : NULL;
@@ -71,7 +82,7 @@ static struct collection *make_collection(mfut_future *const futures[], size_t c
     collection->inputs = (void *)&collection->entries[count];
     if (count)
         memcpy(collection->inputs, futures, count * sizeof(mfut_future *));
-    future_set_producer(f, &collection->producer, &type);
+    future_set_producer(f, &collection->producer, type);
 
     store_relaxed(&box->references, 2);
     box->kind = &collection_kind;
@@ -160,7 +171,7 @@ int mfut_collect_all(mfut_future *const futures[], size_t count, mfut_future **a
     int code = check_inputs(__func__, futures, count);
     if (code)
         return refuse(code, all);
-    struct collection *collection = make_collection(futures, count);
+    struct collection *collection = make_collection(&all_type, futures, count);
     if (!collection)
         return refuse(fail_nomem(__func__), all);
 
@@ -210,7 +221,7 @@ int mfut_collect_any(mfut_future *const futures[], size_t count, mfut_future **a
               : fail(MFUT_ERR_ARG, "%s: the list is empty, so nothing could ever end it", __func__);
     if (code)
         return refuse(code, any);
-    struct collection *collection = make_collection(futures, count);
+    struct collection *collection = make_collection(&any_type, futures, count);
     if (!collection)
         return refuse(fail_nomem(__func__), any);
 

@@ -1,5 +1,5 @@
-/* Requests to cancel, and their way up the graph. Both functions need a scope, and a reference to
- * f; producers hear of the request when the scope is left. */
+/* Requests to cancel, and their way up the graph. The first two functions need a scope, and a
+ * reference to f; producers hear of the request when the scope is left. */
 #ifndef MFUT_FUTURE_CANCEL_H
 #define MFUT_FUTURE_CANCEL_H
 
@@ -9,5 +9,35 @@ void mfi_cancel(mfut_future *f);
 
 /* Passes on a request that f already has. */
 void mfi_cancel_upstream(mfut_future *f);
+
+/* Publishing a future whose producer is then put where its cancel function looks for it:
+ *
+ *     start_future(&starting, f, handle);
+ *     ...
+ *     finish_starting(&starting);
+ *
+ * In between there is a scope and a hold on f. mfut_finalize may cancel f before the producer is in
+ * place, so the cancel function is then called again, and must bear that. */
+struct starting {
+    struct scope scope;
+    mfut_future *future;
+};
+
+static inline void start_future(struct starting *starting, mfut_future *f, mfut_future **handle)
+{
+    starting->future = f;
+    scope_enter(&starting->scope);
+    f->holds++;
+    future_publish(f, handle);
+}
+
+static inline void finish_starting(struct starting *starting)
+{
+    mfut_future *f = starting->future;
+    if (unlikely(has_flag(f, FLAG_CANCEL_REQUESTED)) && f->producer->type->cancel)
+        f->producer->type->cancel(f->producer);
+    mfi_future_unhold(f);
+    scope_leave(&starting->scope);
+}
 
 #endif

@@ -11,6 +11,8 @@
 #include "future/outcome.h"
 #include "future/policy.h"
 
+#include <mfut/work.h>
+
 enum state {
     STATE_FREE,
     STATE_PENDING,
@@ -62,6 +64,7 @@ struct continuation {
     struct watcher watcher;
     union {
         mfut_then_fn *then;
+        mfut_task_fn *task;
         mfut_callback_fn *callback;
         mfut_destroy_fn *destroy;
     };
@@ -71,8 +74,10 @@ struct continuation {
 /* The work behind a future. It lives until the future is freed. */
 struct producer;
 struct producer_type {
-    void (*cancel)(struct producer *producer); /* at most once; the future may have just ended */
+    void (*cancel)(struct producer *producer); /* the future may have just ended */
     void (*dispose)(struct producer *producer);
+    /* If the future waits for every one of some others, gives those. May be NULL. */
+    mfut_future *const *(*inputs)(struct producer *producer, size_t *count);
     bool cancel_is_callback;
     bool is_polled;  /* it is the first member of a struct pollable */
     bool is_passive; /* it does nothing but wait for other futures */
@@ -294,6 +299,12 @@ HOT_INLINE bool future_watch_before(mfut_future *f, enum state limit, struct wat
 
 /* Takes a watcher off again. False means that it has run, is about to, or was never attached. */
 bool mfi_future_unwatch(mfut_future *f, struct watcher *watcher);
+
+/* For a watcher that is running: attaches a relay behind the future's other watchers. */
+void mfi_future_watch_last(mfut_future *f, struct watcher *relay);
+
+/* The producer of a future that is pending and waits for no other, or NULL. */
+struct producer *mfi_future_producer(mfut_future *f);
 
 /* Calls `visit` for each future that exists, with a hold on it. */
 void mfi_future_visit_all(void (*visit)(mfut_future *f, void *arg), void *arg);

@@ -8,6 +8,7 @@
 #define MFUT_FUTURE_SCOPE_H
 
 #include "base/bell.h"
+#include "base/error.h"
 
 #include <mfut/future.h>
 
@@ -70,6 +71,15 @@ void mfi_scope_take_backlog(struct scope *scope);
 /* Whether this thread is inside a callback of f, or inside the function that produces f. */
 bool mfi_inside_callback_of(const mfut_future *f);
 bool mfi_inside_function_of(const mfut_future *f);
+
+/* For calls that wait for all work of some kind, which may include the caller's. */
+static inline int check_not_in_callback(const char *call)
+{
+    if (!mfi_scope)
+        return 0;
+    return fail(MFUT_ERR_STATE,
+                "%s: called from a callback or a task, which it might have to wait for", call);
+}
 
 /* Runs a job as a callback runs: before returning, unless that is too deep or the wrong thread. */
 void mfi_job_run(struct job *job);

@@ -10,7 +10,7 @@ static struct watcher *watcher_at(struct node *node)
  * mfi_future_unwatch leaves them alone. */
 static struct node *take_relays(mfut_future *f)
 {
-    if (has_flag(f, FLAG_RELAYS_TAKEN)) /* none is attached to an ended future */
+    if (has_flag(f, FLAG_RELAYS_TAKEN)) /* so that many nested waits search the list once */
         return NULL;
     change_flags(f, FLAG_RELAYS_TAKEN, 0);
     struct node *relays = NULL;
@@ -84,6 +84,14 @@ void mfi_future_notify(mfut_future *f)
     scope_enter(&scope);
     agenda_add_future(&scope.agenda, f);
     scope_leave(&scope);
+}
+
+void mfi_future_watch_last(mfut_future *f, struct watcher *relay)
+{
+    spin_lock(&f->lock);
+    change_flags(f, 0, FLAG_RELAYS_TAKEN);
+    list_append(&f->watchers, &relay->node);
+    spin_unlock(&f->lock);
 }
 
 bool mfi_future_unwatch(mfut_future *f, struct watcher *watcher)

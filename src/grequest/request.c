@@ -10,6 +10,7 @@
 #include "progress/budget.h"
 #include "progress/idle.h"
 #include "progress/progress.h"
+#include "progress/wait.h"
 
 #include <stdio.h>
 
@@ -150,7 +151,7 @@ static NOINLINE bool drive_towards(struct request *request, struct pass *pass)
         request->watcher.type->run(&request->watcher, f);
     } else {
         pass->awaited = f;
-        active = mfi_progress_pass(pass);
+        active = (mfi_worker_hooks && mfi_worker_hooks->help(f)) || mfi_progress_pass(pass);
     }
     mfi_future_unhold(f);
     return active;

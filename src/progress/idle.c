@@ -2,6 +2,7 @@
 
 #include "progress/pollable.h"
 #include "progress/progress.h"
+#include "progress/timer.h"
 
 #include <sched.h>
 
@@ -63,7 +64,8 @@ void mfi_idle_nap(struct idler *idler, unsigned ticket, int64_t deadline)
         return;
     }
     int64_t nap = earlier_of((now - idler->since) / 8, LONGEST_NAP);
-    mfi_bell_sleep(&mfi_progress_bell, ticket, earlier_of(now + nap, deadline));
+    mfi_bell_sleep(&mfi_progress_bell, ticket,
+                   earlier_of(now + nap, earlier_of(deadline, next_deadline())));
     if (queue_length(QUEUE_POLLS)) /* which may be counting polls rather than time */
         idler->awake_until = clock_now() + POLLING_TIME;
 }

@@ -234,9 +234,7 @@ size_t mfi_queue_poll_one(struct scope *scope, enum queue_name name)
 
 static struct pollable *pollable_of(mfut_future *f)
 {
-    spin_lock(&f->lock);
-    struct producer *producer = future_has_ended(f) || f->upstream ? NULL : f->producer;
-    spin_unlock(&f->lock);
+    struct producer *producer = mfi_future_producer(f);
     return producer && producer->type->is_polled ? container_of(producer, struct pollable, producer)
                                                  : NULL;
 }

@@ -3,6 +3,7 @@
 #include "progress/budget.h"
 #include "progress/poll.h"
 #include "progress/pollable.h"
+#include "progress/timer.h"
 
 THREAD_LOCAL unsigned mfi_wait_depth;
 THREAD_LOCAL const struct scope *mfi_testing_in;
@@ -79,6 +80,9 @@ bool mfi_progress_pass(const struct pass *pass)
     if (pass->awaited && unlikely(mfi_pass_would_sample(pass->budget)))
         events += mfi_poll_work_behind(&scope, pass->awaited);
     events += poll_sources();
+    if (unlikely(next_deadline() !=
+                 NEVER)) /* last, so that work which is over meets its deadline */
+        events += mfi_fire_timers(&scope);
 
     if (scope_has_work(&scope))
         mfi_scope_run(&scope);

@@ -7,6 +7,11 @@
 
 #include <sched.h>
 
+/* A worker that other futures keep busy never sleeps, but is not serving its pool either. */
+enum { BUSY_ROUNDS = 4096 };
+
+THREAD_LOCAL const struct worker_hooks *mfi_worker_hooks;
+
 /* Bells outlive every wait, since one is rung after its waiter may have left. Threads that only
  * sleep are spread over several, so that one's news does not wake them all. */
 struct bell *mfi_bell_for_waiting(void)
@@ -16,7 +21,7 @@ struct bell *mfi_bell_for_waiting(void)
                                   BELL_INITIALIZER, BELL_INITIALIZER};
     static _Atomic size_t handed_out;
     static THREAD_LOCAL struct bell *mine;
-    if (may_run_callbacks())
+    if (may_run_callbacks() && current_phase() != PHASE_STOPPED)
         return &mfi_progress_bell;
     if (!mine)
         mine = &bells[atomic_fetch_add(&handed_out, 1) % (sizeof bells / sizeof *bells)];
@@ -34,28 +39,41 @@ static void sleep_unless_news(const struct condition *condition, struct idler *i
         mfi_bell_sleep(condition->bell, ticket, condition->deadline);
 }
 
-bool mfi_block_until(const struct condition *condition)
+/* `aside` says whether a pool has been told that this thread is not serving it. */
+static int block_until(const struct condition *condition, bool *aside)
 {
     bool drives = condition->bell == &mfi_progress_bell;
     struct pass pass = {condition->awaited, BUDGET_OF_CALL, .blocking = true};
     struct idler idler = {0};
-    for (;;) {
+    for (unsigned rounds = 1;; rounds++) {
         bool active = drives && mfi_progress_pass(&pass);
         if (condition->holds(condition->arg))
-            return true;
+            return 0;
         if (condition->deadline != NEVER && clock_now() >= condition->deadline)
-            return false;
-        bool sampled = drives && mfi_pass_would_sample(pass.budget);
-        pass.budget = BUDGET_OF_CALL;
+            return MFUT_ERR_PENDING;
         if (active)
             idler = (struct idler){0};
-        else if (!mfi_idle_is_sleepy(&idler))
-            continue;
-        else if (sampled)
-            pass.budget = SIZE_MAX; /* look at everything before sleeping */
-        else
+        bool sleepy = !active && mfi_idle_is_sleepy(&idler);
+        if (unlikely(mfi_worker_hooks) && !*aside && (sleepy || rounds > BUSY_ROUNDS)) {
+            *aside = mfi_worker_hooks->step_aside();
+            if (!*aside)
+                return MFUT_ERR_LIMIT;
+        }
+        /* One pass looks at everything before each sleep. */
+        bool sweep = sleepy && drives && mfi_pass_would_sample(pass.budget);
+        pass.budget = sweep ? SIZE_MAX : BUDGET_OF_CALL;
+        if (sleepy && !sweep)
             sleep_unless_news(condition, &idler, drives);
     }
+}
+
+int mfi_block_until(const struct condition *condition)
+{
+    bool aside = false;
+    int code = block_until(condition, &aside);
+    if (aside)
+        mfi_worker_hooks->come_back();
+    return code;
 }
 
 #define UNDECIDED SIZE_MAX
@@ -162,22 +180,34 @@ static int check_can_end(const struct waiting *waiting)
     return check_wait_depth(waiting->call);
 }
 
+static void help_pool(struct wait *wait, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        while (!wait_is_over(wait) && mfi_worker_hooks->help(wait->wakers[i].future))
+            continue;
+}
+
 static int block_on(struct waiting *waiting, struct waker *wakers)
 {
     struct wait wait = {waiting->count, UNDECIDED, waiting->any, mfi_bell_for_waiting(), wakers};
     attach_wakers(&wait, waiting->futures, waiting->count);
-    bool over = wait_is_over(&wait) ||
-                mfi_block_until(&(struct condition){wait_is_over, &wait, wait.bell,
-                                                    wakers[0].future, waiting->deadline});
+    if (unlikely(mfi_worker_hooks) && (!wait.any || waiting->count == 1))
+        help_pool(&wait, waiting->count);
+    int code = wait_is_over(&wait)
+                   ? 0
+                   : mfi_block_until(&(struct condition){wait_is_over, &wait, wait.bell,
+                                                         wakers[0].future, waiting->deadline});
     detach_wakers(&wait, waiting->count);
     catch_up();
 
     waiting->decider = atomic_load(&wait.decider);
-    int code = 0;
     if (waiting->decider != UNDECIDED)
         code = outcome_report(&wakers[waiting->decider].future->outcome);
-    else if (!over)
-        code = fail_quickly(MFUT_ERR_PENDING, "mfut_wait_for: the future is still pending");
+    else if (code == MFUT_ERR_PENDING)
+        fail_quickly(code, "mfut_wait_for: the future is still pending");
+    else if (code)
+        mfi_record_error(code, "%s: no spare thread could be started for this task's pool",
+                         waiting->call);
     for (size_t i = 0; i < waiting->count; i++)
         if (wakers[i].future)
             mfi_future_unhold(wakers[i].future);

@@ -12,9 +12,22 @@ struct condition {
     int64_t deadline;
 };
 
+/* What a thread that works for a pool does about waiting. */
+struct worker_hooks {
+    /* Runs queued tasks that the held future f cannot end without. Tells whether there were any. */
+    bool (*help)(mfut_future *f);
+    /* Around sleeping. If the first gives false, the queue would starve, and the second is not
+     * called. */
+    bool (*step_aside)(void);
+    void (*come_back)(void);
+};
+
+INTERNAL THREAD_LOCAL const struct worker_hooks *mfi_worker_hooks;
+
 struct bell *mfi_bell_for_waiting(void);
 
-/* Drives progress meanwhile if this thread may, for at least one pass. False if time ran out. */
-bool mfi_block_until(const struct condition *condition);
+/* Drives progress meanwhile if this thread may, for at least one pass. Gives 0; MFUT_ERR_PENDING if
+ * time ran out; or, on a pool's thread, MFUT_ERR_LIMIT. It records no error. */
+int mfi_block_until(const struct condition *condition);
 
 #endif

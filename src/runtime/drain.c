@@ -16,6 +16,15 @@ struct census {
     size_t working; /* anything else that has not settled */
 };
 
+/* Under the lock. */
+static bool only_waits(const mfut_future *f)
+{
+    enum role role = load_relaxed(&f->role);
+    if (future_has_ended(f) || (role != ROLE_AUTOMATIC && role != ROLE_LINKED))
+        return false;
+    return f->upstream || (f->producer && f->producer->type->is_passive);
+}
+
 static void abandon_or_count(mfut_future *f, void *arg)
 {
     struct census *census = arg;
@@ -25,11 +34,7 @@ static void abandon_or_count(mfut_future *f, void *arg)
         mfi_abandon_and_unlock(f, "abandoned: the promise was still unset at mfut_finalize");
         return;
     }
-    enum role role = load_relaxed(&f->role);
-    bool passive = role == ROLE_LINKED ||
-                   (role == ROLE_AUTOMATIC && (f->producer ? f->producer->type->is_passive
-                                                           : !future_has_ended(f) && f->upstream));
-    if (!future_has_ended(f) && passive)
+    if (only_waits(f))
         census->waiting++;
     else if (!future_is_settled(f))
         census->working++;
@@ -77,7 +82,7 @@ void mfi_drain_futures(void)
 
         int64_t now = clock_now();
         int64_t until = now + 20 * (now - start) + 20 * MILLISECOND;
-        if (mfi_block_until(
+        if (!mfi_block_until(
                 &(struct condition){all_settled, NULL, mfi_bell_for_waiting(), NULL, until}))
             return;
     }

@@ -132,12 +132,12 @@ static int remove_user(bool *last)
 
 int mfut_finalize(void)
 {
-    if (mfi_scope)
-        return fail(MFUT_ERR_STATE, "%s: called from a callback, which it would have to wait for",
-                    __func__);
+    int code = check_not_in_callback(__func__);
+    if (code)
+        return code;
     bool last = false;
     pthread_mutex_lock(&mutex);
-    int code = remove_user(&last);
+    code = remove_user(&last);
     pthread_mutex_unlock(&mutex);
     if (!code && last)
         stop();

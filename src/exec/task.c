@@ -1,0 +1,189 @@
+/* Futures of the work that pools run. */
+#include "exec/pool.h"
+
+#include "future/cancel.h"
+#include "future/set.h"
+#include "progress/progress.h"
+
+FITS_IN_CELL(struct task);
+
+enum {
+    LINKS_SEARCHED = 16,
+    COLLECTIONS_SEARCHED = 4, /* in depth */
+    /* Past this a spare thread takes over, before waits would start to fail. */
+    MAX_HELPING_DEPTH = MFUT_MAX_WAIT_DEPTH / 2
+};
+
+static struct task *task_of(struct producer *producer)
+{
+    return container_of(producer, struct task, producer);
+}
+
+void mfi_task_run(struct task *task)
+{
+    mfut_future *result = task->producer.future;
+    mfut_future *parent = task->parent;
+    struct scope scope;
+    scope_enter(&scope);
+    unsigned errors = result_open(result);
+    int code = parent ? result->own.then(parent, result, result->own.arg)
+                      : result->own.task(result, result->own.arg);
+    result_finish(result, code, parent, errors);
+    if (parent)
+        mfi_future_unhold(parent);
+    mfi_scope_run(&scope); /* however deep: the waiter outside may not drive progress */
+    scope_leave(&scope);
+}
+
+static void skip(struct task *task, struct outcome outcome)
+{
+    if (task->parent)
+        mfi_future_unhold(task->parent);
+    future_end_with(task->producer.future, outcome);
+}
+
+static void cancel_task(struct producer *producer)
+{
+    if (mfi_pool_dequeue(task_of(producer), true))
+        skip(task_of(producer), outcome_cancelled());
+}
+
+static void free_task(struct producer *producer)
+{
+    mfi_pool_release(task_of(producer)->pool);
+    cell_free(task_of(producer));
+}
+
+static const struct producer_type task_type = {.cancel = cancel_task, .dispose = free_task};
+
+static bool help(mfut_pool *pool, mfut_future *f, int collections_left);
+
+/* NOLINTNEXTLINE(misc-no-recursion): bounded by collections_left */
+static bool help_producer(mfut_pool *pool, struct producer *producer, int collections_left)
+{
+    if (producer->type == &task_type) {
+        struct task *task = task_of(producer);
+        if (task->pool != pool || !mfi_pool_dequeue(task, false))
+            return false;
+        mfi_task_run(task);
+        return true;
+    }
+    if (!producer->type->inputs || collections_left == 0)
+        return false;
+    size_t count = 0;
+    mfut_future *const *inputs = producer->type->inputs(producer, &count);
+    bool helped = false;
+    for (size_t i = 0; i < count; i++)
+        helped |= help(pool, inputs[i], collections_left - 1);
+    return helped;
+}
+
+/* A shield's waiter means to be able to walk away, so the search stops there.
+ * NOLINTNEXTLINE(misc-no-recursion): bounded by collections_left */
+static bool help(mfut_pool *pool, mfut_future *f, int collections_left)
+{
+    bool helped = false;
+    future_hold(f);
+    for (int links = 0; f; links++) {
+        struct producer *producer = mfi_future_producer(f);
+        if (producer)
+            helped = help_producer(pool, producer, collections_left);
+        bool last = producer || links == LINKS_SEARCHED || has_flag(f, FLAG_SHIELD);
+        mfut_future *next = last ? NULL : mfi_future_hold_upstream(f);
+        mfi_future_unhold(f);
+        f = next;
+    }
+    return helped;
+}
+
+bool mfi_task_help(mfut_pool *pool, mfut_future *f)
+{
+    if (!f || mfi_wait_depth >= MAX_HELPING_DEPTH)
+        return false;
+    mfi_wait_depth++;
+    bool helped = help(pool, f, COLLECTIONS_SEARCHED);
+    mfi_wait_depth--;
+    return helped;
+}
+
+static void enqueue(struct task *task)
+{
+    if (!mfi_pool_enqueue(task))
+        skip(task, outcome_of_literal(MFUT_ERR_LIMIT, "no thread could be started for the task"));
+}
+
+static int make_task(const char *call, mfut_pool *pool, void *arg, struct task **made)
+{
+    if (!pool)
+        return fail_null(call, "the pool");
+    int code = check_running(call);
+    if (code)
+        return code;
+    mfut_future *f = future_alloc(ROLE_AUTOMATIC, 0);
+    struct task *task = f ? cell_alloc() : NULL;
+    if (!task) {
+        future_discard(f);
+        return fail_nomem(call);
+    }
+    *task = (struct task){.pool = pool};
+    mfi_pool_retain(pool);
+    future_set_producer(f, &task->producer, &task_type);
+    f->own.arg = arg;
+    *made = task;
+    return 0;
+}
+
+/* A cancel that comes before the task is queued finds nothing to skip, and the task runs. */
+int mfut_submit(mfut_pool *pool, mfut_task_fn *fn, void *arg, mfut_future **f)
+{
+    struct task *task = NULL;
+    clear_output(f);
+    int code = fn ? make_task(__func__, pool, arg, &task) : fail_null(__func__, "the function");
+    if (code)
+        return code;
+    struct scope scope;
+    scope_enter(&scope);
+    task->producer.future->own.task = fn;
+    future_publish(task->producer.future, f);
+    enqueue(task);
+    scope_leave(&scope);
+    return 0;
+}
+
+static void enqueue_child(struct watcher *watcher, mfut_future *parent)
+{
+    mfut_future *child = container_of(watcher, mfut_future, own.watcher);
+    struct task *task = task_of(child->producer);
+    future_hold(parent);
+    task->parent = parent;
+    spin_lock(&child->lock);
+    child->upstream = NULL;
+    task->must_run = has_flag(child, FLAG_CANCEL_REQUESTED);
+    spin_unlock(&child->lock);
+    enqueue(task);
+}
+
+int mfut_then_on(mfut_pool *pool, mfut_future *parent, mfut_then_fn *fn, void *arg,
+                 mfut_future **child)
+{
+    static const struct watcher_type relay = {enqueue_child, WATCHER_RELAY};
+    struct task *task = NULL;
+    clear_output(child);
+    if (!parent || !fn)
+        return fail_null(__func__, parent ? "the function" : "the parent");
+    int code = make_task(__func__, pool, arg, &task);
+    if (code)
+        return code;
+    mfut_future *f = task->producer.future;
+    f->upstream = parent;
+    f->own.watcher.type = &relay;
+    f->own.then = fn;
+
+    struct scope scope;
+    scope_enter(&scope);
+    future_publish(f, child);
+    if (!future_watch_before(parent, STATE_ENDED, &f->own.watcher))
+        enqueue_child(&f->own.watcher, parent);
+    scope_leave(&scope);
+    return 0;
+}

@@ -1,0 +1,84 @@
+/* A throttle's state. throttle.c admits and launches items; throttle_wait.c has the futures that
+ * wait for room and for items to end. */
+#ifndef MFUT_EXEC_THROTTLE_H
+#define MFUT_EXEC_THROTTLE_H
+
+#include "future/future.h"
+
+/* The items submitted between two drains. */
+struct epoch {
+    mfut_future *drain; /* the later of the two; NULL in the open epoch */
+    struct epoch *later;
+    uint64_t number;
+    size_t unfinished;
+    struct outcome failure; /* the first; code 0 if none */
+};
+
+enum item_stage { ITEM_NEW, ITEM_QUEUED, ITEM_GRANTED, ITEM_LAUNCHED, ITEM_SKIPPED };
+
+/* launch and arg are in the future's own continuation. */
+struct item {
+    struct producer producer;
+    struct node node;
+    struct watcher watcher;  /* the future's first, and then its last */
+    mfut_throttle *throttle; /* with a reference */
+    struct epoch *epoch;
+    size_t bytes;
+    uint32_t pins; /* while not zero, the item has a hold on its future */
+    uint8_t stage;
+    bool holds_slot;
+};
+
+/* The lock guards everything here and in its items and epochs, but the limits and references. */
+struct mfut_throttle {
+    spinlock lock;
+    _Atomic size_t references;
+    mfut_throttle_options limits;
+
+    /* Unfinished items in the order submitted, with three cursors, each NULL at the end. */
+    struct list items;
+    struct node *next_to_sweep;
+    struct node *next_to_launch; /* the first that is granted or queued */
+    struct node *next_to_grant;  /* the first that is queued */
+    size_t booked;               /* submissions on their way into a limited queue */
+
+    /* Launches go one at a time, or other threads could overtake each other. */
+    struct job pump;
+    bool pumping;         /* the job is scheduled or running, with a reference */
+    const void *launcher; /* identifies the thread that is inside a launch, or NULL */
+
+    struct epoch *oldest_epoch, *open_epoch;
+    struct list awaiting_room;
+    struct bell *destroyer;
+
+    mfut_throttle_stats stats;
+    int64_t waited_until; /* up to when stats.wait_seconds has been counted */
+};
+
+static inline struct item *item_at(struct node *node)
+{
+    return node ? container_of(node, struct item, node) : NULL;
+}
+
+static inline void throttle_retain(mfut_throttle *t)
+{
+    counter_add(&t->references, 1);
+}
+
+void mfi_throttle_release(mfut_throttle *t);
+
+/* Under the lock. */
+static inline bool throttle_has_room(const mfut_throttle *t)
+{
+    return t->stats.queued == 0 && t->stats.inflight < t->limits.max_inflight;
+}
+
+/* These need a scope. The first ends the futures that wait for room, if there is some. The second
+ * ends drains whose items have all finished. */
+void mfi_throttle_announce_room(mfut_throttle *t);
+void mfi_throttle_end_drains(mfut_throttle *t);
+
+/* Unlocks the throttle, and gives up a pin. */
+void mfi_item_unpin_and_unlock(struct item *item);
+
+#endif

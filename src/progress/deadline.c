@@ -1,0 +1,124 @@
+/* Futures of timers, and deadlines on other futures. */
+#include "base/options.h"
+#include "future/cancel.h"
+#include "progress/timer.h"
+
+struct deadline {
+    struct producer producer;
+    struct timer timer; /* while armed or firing, it has a hold on the future */
+    double seconds;
+    atomic_bool expired;
+};
+FITS_IN_CELL(struct deadline);
+
+static struct deadline *deadline_of(struct producer *producer)
+{
+    return container_of(producer, struct deadline, producer);
+}
+
+static void free_deadline(struct producer *producer)
+{
+    cell_free(deadline_of(producer));
+}
+
+static int make_deadline(const char *call, const struct producer_type *type, double seconds,
+                         void (*fire)(struct timer *), struct deadline **made)
+{
+    int code = check_seconds(call, seconds);
+    if (!code)
+        code = check_running(call);
+    if (code)
+        return code;
+    mfut_future *f = future_alloc(ROLE_AUTOMATIC, 0);
+    struct deadline *deadline = f ? cell_alloc() : NULL;
+    if (!deadline || !mfi_timer_reserve()) {
+        if (deadline)
+            cell_free(deadline);
+        future_discard(f);
+        return fail_nomem(call);
+    }
+    *deadline = (struct deadline){.timer.fire = fire, .seconds = seconds};
+    future_set_producer(f, &deadline->producer, type);
+    f->holds = 1;
+    *made = deadline;
+    return 0;
+}
+
+static void end_timer(struct deadline *deadline, struct outcome outcome)
+{
+    mfut_future *f = deadline->producer.future;
+    future_end_with(f, outcome);
+    mfi_future_unhold(f);
+}
+
+static void ring(struct timer *timer)
+{
+    end_timer(container_of(timer, struct deadline, timer), (struct outcome){.form = FORM_INLINE});
+}
+
+static void cancel_timer(struct producer *producer)
+{
+    if (mfi_timer_disarm(&deadline_of(producer)->timer))
+        end_timer(deadline_of(producer), outcome_cancelled());
+}
+
+int mfut_after(double seconds, mfut_future **f)
+{
+    static const struct producer_type type = {.cancel = cancel_timer, .dispose = free_deadline};
+    struct deadline *deadline = NULL;
+    clear_output(f);
+    int code = make_deadline(__func__, &type, seconds, ring, &deadline);
+    if (code)
+        return code;
+    struct starting starting;
+    start_future(&starting, deadline->producer.future, f);
+    mfi_timer_arm(&deadline->timer, clock_after(seconds));
+    finish_starting(&starting);
+    return 0;
+}
+
+static void expire(struct timer *timer)
+{
+    struct deadline *deadline = container_of(timer, struct deadline, timer);
+    mfut_future *f = deadline->producer.future;
+    atomic_store(&deadline->expired, !has_flag(f, FLAG_CANCEL_REQUESTED));
+    mfi_cancel_upstream(f);
+    mfi_future_unhold(f);
+}
+
+static void end_as_source(struct watcher *watcher, mfut_future *source)
+{
+    mfut_future *f = container_of(watcher, mfut_future, own.watcher);
+    struct deadline *deadline = deadline_of(f->producer);
+    if (mfi_timer_disarm(&deadline->timer))
+        mfi_future_unhold(f);
+    if (source->outcome.code == MFUT_ERR_CANCELLED && atomic_load(&deadline->expired))
+        future_end_with(f, mfi_outcome_format(MFUT_ERR_TIMEOUT, "timed out after %g seconds",
+                                              deadline->seconds));
+    else
+        future_end_with(f, outcome_share(&source->outcome));
+}
+
+int mfut_with_timeout(mfut_future *source, double seconds, mfut_future **f)
+{
+    static const struct producer_type type = {.dispose = free_deadline};
+    static const struct watcher_type relay = {end_as_source, WATCHER_RELAY};
+    struct deadline *deadline = NULL;
+    clear_output(f);
+    if (!source)
+        return fail_null(__func__, "the source");
+    int code = make_deadline(__func__, &type, seconds, expire, &deadline);
+    if (code)
+        return code;
+    mfut_future *limited = deadline->producer.future;
+    limited->upstream = source;
+    limited->own.watcher.type = &relay;
+
+    struct starting starting;
+    start_future(&starting, limited, f);
+    mfi_timer_arm(&deadline->timer, clock_after(seconds));
+    if (!future_watch_before(source, STATE_ENDED, &limited->own.watcher))
+        end_as_source(&limited->own.watcher, source);
+    finish_starting(&starting);
+    return 0;
+}
