@@ -26,6 +26,8 @@ libmfut_la_SOURCES = \
 	src/exec/throttle.c \
 	src/exec/throttle.h \
 	src/exec/throttle_wait.c \
+	src/future/behind.c \
+	src/future/behind.h \
 	src/future/cancel.c \
 	src/future/cancel.h \
 	src/future/future.c \

@@ -13,8 +13,8 @@ extern "C" {
  * message. An ended future keeps no ancestor alive, except that a collection keeps its inputs. */
 typedef struct mfut_future mfut_future;
 
-/* Frees what a future was given. It runs as a callback does. Wherever one is taken, it may be NULL.
- */
+/* Frees what a future was given. It runs as a callback does, except that a call which finds no
+ * memory at all runs it on its own thread. Wherever one is taken, it may be NULL. */
 typedef void mfut_destroy_fn(void *pointer);
 
 /* Runs when f has ended; f is borrowed. */
@@ -77,8 +77,9 @@ MFUT_API int mfut_set_error(mfut_future *f, int code, const char *format, ...) M
  *
  * Linking counts as setting, and needs no progress. Cancelling f cancels the source.
  *
- * Errors: MFUT_ERR_ARG if the source is f, or waits for f through at most 64 links and then
- * functions; others as for mfut_set_result. */
+ * Errors: MFUT_ERR_ARG if the source is f, or waits for f, or is a collection of f; others as for
+ * mfut_set_result. That search goes through 64 links and then functions, and the first 64 inputs of
+ * one collection. A longer cycle stays pending until mfut_finalize, and may never be freed. */
 MFUT_API int mfut_set_from(mfut_future *f, mfut_future *source);
 
 /** Tell whether a future has ended.

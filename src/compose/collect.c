@@ -51,10 +51,13 @@ static mfut_future *const *list_inputs(struct producer *producer, size_t *count)
     return collection->inputs;
 }
 
-static const struct producer_type all_type = {
-    .cancel = cancel_inputs, .dispose = release_box, .inputs = list_inputs, .is_passive = true};
+static const struct producer_type all_type = {.cancel = cancel_inputs,
+                                              .dispose = release_box,
+                                              .inputs = list_inputs,
+                                              .needs_all_inputs = true,
+                                              .is_passive = true};
 static const struct producer_type any_type = {
-    .cancel = cancel_inputs, .dispose = release_box, .is_passive = true};
+    .cancel = cancel_inputs, .dispose = release_box, .inputs = list_inputs, .is_passive = true};
 
 static int check_inputs(const char *call, mfut_future *const futures[], size_t count)
 {

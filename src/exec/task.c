@@ -1,18 +1,14 @@
 /* Futures of the work that pools run. */
 #include "exec/pool.h"
 
-#include "future/cancel.h"
+#include "future/behind.h"
 #include "future/set.h"
 #include "progress/progress.h"
 
 FITS_IN_CELL(struct task);
 
-enum {
-    LINKS_SEARCHED = 16,
-    COLLECTIONS_SEARCHED = 4, /* in depth */
-    /* Past this a spare thread takes over, before waits would start to fail. */
-    MAX_HELPING_DEPTH = MFUT_MAX_WAIT_DEPTH / 2
-};
+/* Past this a spare thread takes over, before waits would start to fail. */
+enum { MAX_HELPING_DEPTH = MFUT_MAX_WAIT_DEPTH / 2 };
 
 static struct task *task_of(struct producer *producer)
 {
@@ -56,44 +52,13 @@ static void free_task(struct producer *producer)
 
 static const struct producer_type task_type = {.cancel = cancel_task, .dispose = free_task};
 
-static bool help(mfut_pool *pool, mfut_future *f, int collections_left);
-
-/* NOLINTNEXTLINE(misc-no-recursion): bounded by collections_left */
-static bool help_producer(mfut_pool *pool, struct producer *producer, int collections_left)
+static bool run_if_queued(struct producer *producer, void *pool)
 {
-    if (producer->type == &task_type) {
-        struct task *task = task_of(producer);
-        if (task->pool != pool || !mfi_pool_dequeue(task, false))
-            return false;
-        mfi_task_run(task);
-        return true;
-    }
-    if (!producer->type->inputs || collections_left == 0)
+    if (producer->type != &task_type || task_of(producer)->pool != pool ||
+        !mfi_pool_dequeue(task_of(producer), false))
         return false;
-    size_t count = 0;
-    mfut_future *const *inputs = producer->type->inputs(producer, &count);
-    bool helped = false;
-    for (size_t i = 0; i < count; i++)
-        helped |= help(pool, inputs[i], collections_left - 1);
-    return helped;
-}
-
-/* A shield's waiter means to be able to walk away, so the search stops there.
- * NOLINTNEXTLINE(misc-no-recursion): bounded by collections_left */
-static bool help(mfut_pool *pool, mfut_future *f, int collections_left)
-{
-    bool helped = false;
-    future_hold(f);
-    for (int links = 0; f; links++) {
-        struct producer *producer = mfi_future_producer(f);
-        if (producer)
-            helped = help_producer(pool, producer, collections_left);
-        bool last = producer || links == LINKS_SEARCHED || has_flag(f, FLAG_SHIELD);
-        mfut_future *next = last ? NULL : mfi_future_hold_upstream(f);
-        mfi_future_unhold(f);
-        f = next;
-    }
-    return helped;
+    mfi_task_run(task_of(producer));
+    return true;
 }
 
 bool mfi_task_help(mfut_pool *pool, mfut_future *f)
@@ -101,7 +66,8 @@ bool mfi_task_help(mfut_pool *pool, mfut_future *f)
     if (!f || mfi_wait_depth >= MAX_HELPING_DEPTH)
         return false;
     mfi_wait_depth++;
-    bool helped = help(pool, f, COLLECTIONS_SEARCHED);
+    bool helped =
+        mfi_search_behind(f, &(struct search){run_if_queued, pool, SIZE_MAX, .essential = true});
     mfi_wait_depth--;
     return helped;
 }

@@ -91,14 +91,6 @@ mfut_future *mfi_future_hold_upstream(mfut_future *f)
     }
 }
 
-struct producer *mfi_future_producer(mfut_future *f)
-{
-    spin_lock(&f->lock);
-    struct producer *producer = future_has_ended(f) || f->upstream ? NULL : f->producer;
-    spin_unlock(&f->lock);
-    return producer;
-}
-
 struct visitor {
     void (*visit)(mfut_future *f, void *arg);
     void *arg;

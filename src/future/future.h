@@ -76,8 +76,9 @@ struct producer;
 struct producer_type {
     void (*cancel)(struct producer *producer); /* the future may have just ended */
     void (*dispose)(struct producer *producer);
-    /* If the future waits for every one of some others, gives those. May be NULL. */
+    /* Gives the inputs of a collection. NULL for other work. */
     mfut_future *const *(*inputs)(struct producer *producer, size_t *count);
+    bool needs_all_inputs;
     bool cancel_is_callback;
     bool is_polled;  /* it is the first member of a struct pollable */
     bool is_passive; /* it does nothing but wait for other futures */
@@ -302,9 +303,6 @@ bool mfi_future_unwatch(mfut_future *f, struct watcher *watcher);
 
 /* For a watcher that is running: attaches a relay behind the future's other watchers. */
 void mfi_future_watch_last(mfut_future *f, struct watcher *relay);
-
-/* The producer of a future that is pending and waits for no other, or NULL. */
-struct producer *mfi_future_producer(mfut_future *f);
 
 /* Calls `visit` for each future that exists, with a hold on it. */
 void mfi_future_visit_all(void (*visit)(mfut_future *f, void *arg), void *arg);

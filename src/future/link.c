@@ -65,17 +65,34 @@ void mfi_result_apply(mfut_future *result)
     mfi_future_unhold(source);
 }
 
-static bool waits_for(mfut_future *source, mfut_future *f)
+/* Even if the collection ends without f, f would share a value that keeps f alive. */
+static bool is_input_of(mfut_future *collected, const mfut_future *f)
+{
+    spin_lock(&collected->lock);
+    struct producer *producer = collected->producer;
+    spin_unlock(&collected->lock);
+    if (!producer || !producer->type->inputs)
+        return false;
+    size_t count = 0;
+    mfut_future *const *inputs = producer->type->inputs(producer, &count);
+    for (size_t i = 0; i < count && i < CYCLE_SEARCH_STEPS; i++)
+        if (inputs[i] == f)
+            return true;
+    return false;
+}
+
+static bool depends_on(mfut_future *source, mfut_future *f)
 {
     spin_lock(&f->lock);
-    bool has_dependents = f->watchers.first != NULL;
+    bool collected = f->holds > 0;
+    bool watched = f->watchers.first != NULL;
     spin_unlock(&f->lock);
-    if (!has_dependents)
-        return false;
+    if (collected && is_input_of(source, f))
+        return true;
 
-    mfut_future *step = mfi_future_hold_upstream(source);
+    mfut_future *step = collected || watched ? mfi_future_hold_upstream(source) : NULL;
     for (int steps = 1; step; steps++) {
-        bool found = step == f;
+        bool found = step == f || (collected && is_input_of(step, f));
         mfut_future *next =
             found || steps == CYCLE_SEARCH_STEPS ? NULL : mfi_future_hold_upstream(step);
         mfi_future_unhold(step);
@@ -116,8 +133,10 @@ int mfut_set_from(mfut_future *f, mfut_future *source)
 {
     if (!f || !source)
         return fail_null(__func__, f ? "the source" : "the future");
-    if (f == source || waits_for(source, f))
-        return fail(MFUT_ERR_ARG, "%s: the future would wait for itself, and so never end",
+    if (f == source || depends_on(source, f))
+        return fail(MFUT_ERR_ARG,
+                    "%s: the future would wait for itself, or keep itself alive; link it to one "
+                    "that does not depend on it",
                     __func__);
     future_hold(source);
     int code = lock_to_link(__func__, f);

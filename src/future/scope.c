@@ -142,7 +142,7 @@ bool mfi_stop_if_no_backlog(void)
     bool empty = !load_relaxed(&mfi_backlog_waits);
     if (empty) {
         store_relaxed(&mfi_policy.callbacks_confined, false);
-        store_release(&mfi_policy.phase, PHASE_STOPPED);
+        atomic_store(&mfi_policy.phase, PHASE_STOPPED);
     }
     spin_unlock(&backlog_lock);
     return empty;

@@ -106,13 +106,42 @@ int mfut_set_result(mfut_future *f, const void *data, size_t size)
     return 0;
 }
 
+struct destruction {
+    struct job job;
+    mfut_destroy_fn *destroy;
+    void *owned;
+};
+
+static void run_destruction(struct job *job)
+{
+    struct destruction destruction = *container_of(job, struct destruction, job);
+    cell_free(job);
+    destruction.destroy(destruction.owned);
+}
+
+/* With no memory even to queue it in, the destructor runs here, whichever thread this is. */
+static COLD void destroy_without_box(const mfut_ext_value *value)
+{
+    if (!value->destroy)
+        return;
+    struct destruction *destruction = cell_alloc();
+    if (destruction) {
+        *destruction = (struct destruction){
+            {.run = run_destruction, .is_callback = true}, value->destroy, value->owned};
+        mfi_job_run(&destruction->job);
+        return;
+    }
+    struct scope scope;
+    scope_enter(&scope);
+    value->destroy(value->owned);
+    scope_leave(&scope);
+}
+
 static int set_owned(const char *call, mfut_future *f, const mfut_ext_value *value)
 {
     struct box *box = mfi_box_create(0);
     if (!box) {
-        /* With no memory to queue it in, the destructor runs here, whichever thread this is. */
-        if (value->destroy)
-            value->destroy(value->owned);
+        destroy_without_box(value);
         return fail_nomem(call);
     }
     box->kind = value->kind;

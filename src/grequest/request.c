@@ -139,6 +139,21 @@ int mfi_request_cancel(void *state, int complete)
     return MPI_SUCCESS;
 }
 
+/* A hook cannot refuse to nest as an mfut wait does, since its error would abort the job. Past the
+ * limit it polls only what it waits for, unless that has not been enough for a long while. */
+static bool must_stay_narrow(void)
+{
+    static THREAD_LOCAL unsigned depth;
+    static THREAD_LOCAL int64_t until;
+    bool same_level = depth == mfi_wait_depth;
+    depth = mfi_wait_depth;
+    if (depth < MFUT_MAX_WAIT_DEPTH)
+        return false;
+    if (!same_level)
+        until = clock_now() + 20 * MILLISECOND;
+    return clock_now() < until;
+}
+
 /* The pass of a hook that has more to do than usual: `f` may be worth polling, or the wait may be
  * inside one of its callbacks, behind which the request would never get its turn. */
 static NOINLINE bool drive_towards(struct request *request, struct pass *pass)
@@ -151,26 +166,18 @@ static NOINLINE bool drive_towards(struct request *request, struct pass *pass)
         request->watcher.type->run(&request->watcher, f);
     } else {
         pass->awaited = f;
+        pass->narrow = must_stay_narrow();
         active = (mfi_worker_hooks && mfi_worker_hooks->help(f)) || mfi_progress_pass(pass);
     }
     mfi_future_unhold(f);
     return active;
 }
 
-/* A hook cannot refuse to nest as an mfut wait does, since its error would abort the job. Past the
- * limit it does nothing, which suits a test, until the repeats show that this is a wait. */
-static bool too_deep_for_now(void)
-{
-    enum { PATIENCE = 4096 };
-    static THREAD_LOCAL unsigned refusals;
-    return mfi_wait_depth >= MFUT_MAX_WAIT_DEPTH && ++refusals % PATIENCE != 0;
-}
-
 /* A thread that is inside MPI may call it, whichever thread it is. */
 HOT_INLINE void drive(struct request *request, bool blocking)
 {
     struct pass pass = {.budget = BUDGET_OF_HOOK, .blocking = blocking};
-    if (unlikely(mfi_scope) && !blocking && (mfi_testing_in == mfi_scope || too_deep_for_now()))
+    if (unlikely(mfi_scope) && !blocking && mfi_testing_in == mfi_scope)
         return;
     mfi_mpi_grants++;
     bool active = unlikely(mfi_scope || mfi_pass_would_sample(pass.budget))

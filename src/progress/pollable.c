@@ -1,10 +1,11 @@
 #include "progress/pollable.h"
 
+#include "future/behind.h"
 #include "future/set.h"
 
 enum {
     NEWEST_POLLED = 4,
-    LINKS_SEARCHED = 8,
+    INPUTS_SEARCHED = 16,
     /* MPI searches its posted receives from the oldest, so cancelling many of them newest first is
      * quadratic. In a queue longer than this, cancels wait for the next pass, which sorts them. */
     CANCEL_AT_ONCE = 1024
@@ -232,25 +233,13 @@ size_t mfi_queue_poll_one(struct scope *scope, enum queue_name name)
     return poll_in_turn(scope, &mfi_queues[name], false);
 }
 
-static struct pollable *pollable_of(mfut_future *f)
+static bool poll_if_polled(struct producer *producer, void *scope)
 {
-    struct producer *producer = mfi_future_producer(f);
-    return producer && producer->type->is_polled ? container_of(producer, struct pollable, producer)
-                                                 : NULL;
+    return producer->type->is_polled &&
+           poll_held(scope, container_of(producer, struct pollable, producer));
 }
 
-size_t mfi_poll_work_behind(struct scope *scope, mfut_future *f)
+bool mfi_poll_work_behind(struct scope *scope, mfut_future *f)
 {
-    size_t ended = 0;
-    future_hold(f);
-    for (int links = 0; f; links++) {
-        struct pollable *pollable = pollable_of(f);
-        if (pollable)
-            ended = poll_held(scope, pollable);
-        mfut_future *next =
-            pollable || links == LINKS_SEARCHED ? NULL : mfi_future_hold_upstream(f);
-        mfi_future_unhold(f);
-        f = next;
-    }
-    return ended;
+    return mfi_search_behind(f, &(struct search){poll_if_polled, scope, .widest = INPUTS_SEARCHED});
 }

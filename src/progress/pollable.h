@@ -77,7 +77,7 @@ size_t mfi_queue_poll(struct scope *scope, enum queue_name name, size_t budget);
 /* Polls the next operation of a queue in rotation, and no other. */
 size_t mfi_queue_poll_one(struct scope *scope, enum queue_name name);
 
-/* Polls the operation that f waits for, if it is a few links away at most. */
-size_t mfi_poll_work_behind(struct scope *scope, mfut_future *f);
+/* Polls the operations that f waits for, if they are few and near. Tells whether any ended. */
+bool mfi_poll_work_behind(struct scope *scope, mfut_future *f);
 
 #endif

@@ -60,35 +60,46 @@ bool mfi_pass_would_sample(size_t budget)
            queue_length(QUEUE_POLLS) > budget;
 }
 
+HOT_INLINE size_t poll_everything(struct scope *scope, const struct pass *pass)
+{
+    size_t events = run_waiting_callbacks(scope);
+    if (queue_has_work(QUEUE_REQUESTS))
+        events += mfi_queue_poll(scope, QUEUE_REQUESTS, pass->budget);
+    if (unlikely(queue_has_work(QUEUE_PROBES)))
+        events += mfi_queue_poll(scope, QUEUE_PROBES, pass->budget);
+    if (unlikely(queue_has_work(QUEUE_POLLS)))
+        events += mfi_poll_functions(scope, pass);
+    events += poll_sources();
+    if (unlikely(next_deadline() !=
+                 NEVER)) /* last, so that work which is over meets its deadline */
+        events += mfi_fire_timers(scope);
+    return events;
+}
+
 bool mfi_progress_pass(const struct pass *pass)
 {
     struct scope scope;
     scope_enter(&scope);
     mfi_wait_depth++;
-    size_t events = run_waiting_callbacks(&scope);
 
     /* MPICH makes no progress of its own while it waits for a request of ours. Testing an operation
      * would, but a nested pass may have been called from inside the test of the only one. */
-    if (queue_length(QUEUE_REQUESTS) == 0 || unlikely(scope.outer))
+    bool nested = scope.outer != NULL;
+    if (queue_length(QUEUE_REQUESTS) == 0 || unlikely(nested))
         mfi_nudge_mpi();
-    if (queue_has_work(QUEUE_REQUESTS))
-        events += mfi_queue_poll(&scope, QUEUE_REQUESTS, pass->budget);
-    if (unlikely(queue_has_work(QUEUE_PROBES)))
-        events += mfi_queue_poll(&scope, QUEUE_PROBES, pass->budget);
-    if (unlikely(queue_has_work(QUEUE_POLLS)))
-        events += mfi_poll_functions(&scope, pass);
-    if (pass->awaited && unlikely(mfi_pass_would_sample(pass->budget)))
-        events += mfi_poll_work_behind(&scope, pass->awaited);
-    events += poll_sources();
-    if (unlikely(next_deadline() !=
-                 NEVER)) /* last, so that work which is over meets its deadline */
-        events += mfi_fire_timers(&scope);
+
+    /* Any other callback that a nested pass runs may wait as well, one level deeper. So if what it
+     * waits for is over, it runs no others. */
+    bool active = pass->awaited && unlikely(nested || mfi_pass_would_sample(pass->budget)) &&
+                  mfi_poll_work_behind(&scope, pass->awaited);
+    if (likely(!(active && nested) && !pass->narrow))
+        active |= poll_everything(&scope, pass) != 0;
 
     if (scope_has_work(&scope))
         mfi_scope_run(&scope);
     mfi_wait_depth--;
     scope_leave(&scope);
-    return events != 0;
+    return active;
 }
 
 void mfi_run_backlog(void)

@@ -13,6 +13,7 @@ struct pass {
     mfut_future *awaited; /* a hint, with a reference; may be NULL */
     size_t budget;        /* of operations of each kind polled in rotation */
     bool blocking;        /* the caller will not return until something has happened */
+    bool narrow;          /* it is too deep to run callbacks that `awaited` does not need */
 };
 
 /* How many calls that make progress or wait are on this thread's stack. */

@@ -12,6 +12,8 @@ enum { BUSY_ROUNDS = 4096 };
 
 THREAD_LOCAL const struct worker_hooks *mfi_worker_hooks;
 
+static _Atomic size_t drivers; /* waits that may call MPI */
+
 /* Bells outlive every wait, since one is rung after its waiter may have left. Threads that only
  * sleep are spread over several, so that one's news does not wake them all. */
 struct bell *mfi_bell_for_waiting(void)
@@ -40,9 +42,8 @@ static void sleep_unless_news(const struct condition *condition, struct idler *i
 }
 
 /* `aside` says whether a pool has been told that this thread is not serving it. */
-static int block_until(const struct condition *condition, bool *aside)
+static int block_until(const struct condition *condition, bool drives, bool *aside)
 {
-    bool drives = condition->bell == &mfi_progress_bell;
     struct pass pass = {condition->awaited, BUDGET_OF_CALL, .blocking = true};
     struct idler idler = {0};
     for (unsigned rounds = 1;; rounds++) {
@@ -70,10 +71,22 @@ static int block_until(const struct condition *condition, bool *aside)
 int mfi_block_until(const struct condition *condition)
 {
     bool aside = false;
-    int code = block_until(condition, &aside);
+    bool counted = condition->bell == &mfi_progress_bell;
+    if (counted)
+        counter_add(&drivers, 1);
+    bool drives = counted && atomic_load(&mfi_policy.phase) != PHASE_STOPPED;
+    int code = block_until(condition, drives, &aside);
+    if (counted)
+        counter_add(&drivers, -1);
     if (aside)
         mfi_worker_hooks->come_back();
     return code;
+}
+
+void mfi_await_drivers(void)
+{
+    while (atomic_load(&drivers) && current_phase() == PHASE_STOPPED)
+        sched_yield();
 }
 
 #define UNDECIDED SIZE_MAX
@@ -90,6 +103,9 @@ struct wait {
     bool any;
     struct bell *bell;
     struct waker *wakers;
+    size_t count;
+    bool
+        inside_handler; /* the cancel handler of one of the futures may be on this thread's stack */
 };
 
 static void wake(struct watcher *watcher, mfut_future *f)
@@ -105,9 +121,22 @@ static void wake(struct watcher *watcher, mfut_future *f)
         mfi_bell_ring(bell);
 }
 
+/* A promise's watchers run only after its cancel handler has returned. */
+static void wake_inside_handler(struct wait *wait)
+{
+    for (size_t i = 0; i < wait->count; i++) {
+        struct waker *waker = &wait->wakers[i];
+        if (waker->future && mfi_inside_callback_of(waker->future) &&
+            mfi_future_unwatch(waker->future, &waker->watcher))
+            wake(&waker->watcher, waker->future);
+    }
+}
+
 static bool wait_is_over(void *arg)
 {
     struct wait *wait = arg;
+    if (unlikely(wait->inside_handler))
+        wake_inside_handler(wait);
     return atomic_load(&wait->outstanding) == 0 || atomic_load(&wait->decider) != UNDECIDED;
 }
 
@@ -116,10 +145,10 @@ HOT_INLINE bool needs_no_wait(const mfut_future *f)
     return future_is_settled(f) || (mfi_scope && mfi_inside_callback_of(f));
 }
 
-static void attach_wakers(struct wait *wait, mfut_future *const futures[], size_t count)
+static void attach_wakers(struct wait *wait, mfut_future *const futures[])
 {
     static const struct watcher_type type = {wake, WATCHER_WAKER};
-    for (size_t i = 0; i < count; i++) {
+    for (size_t i = 0; i < wait->count; i++) {
         mfut_future *f = futures[i];
         struct waker *waker = &wait->wakers[i];
         *waker = (struct waker){.watcher.type = &type, .wait = wait, .future = f};
@@ -128,15 +157,16 @@ static void attach_wakers(struct wait *wait, mfut_future *const futures[], size_
             continue;
         }
         future_hold(f);
+        wait->inside_handler |= mfi_scope && has_flag(f, FLAG_HANDLER_RUNNING);
         if (needs_no_wait(f) || !future_watch_before(f, STATE_SETTLED, &waker->watcher))
             wake(&waker->watcher, f);
     }
 }
 
 /* A waker that another thread has already taken off its future is about to run. */
-static void detach_wakers(struct wait *wait, size_t count)
+static void detach_wakers(struct wait *wait)
 {
-    for (size_t i = 0; i < count && atomic_load(&wait->outstanding); i++) {
+    for (size_t i = 0; i < wait->count && atomic_load(&wait->outstanding); i++) {
         struct waker *waker = &wait->wakers[i];
         if (waker->future && mfi_future_unwatch(waker->future, &waker->watcher))
             counter_add(&wait->outstanding, -1);
@@ -180,24 +210,29 @@ static int check_can_end(const struct waiting *waiting)
     return check_wait_depth(waiting->call);
 }
 
-static void help_pool(struct wait *wait, size_t count)
+static void help_pool(struct wait *wait)
 {
-    for (size_t i = 0; i < count; i++)
+    for (size_t i = 0; i < wait->count; i++)
         while (!wait_is_over(wait) && mfi_worker_hooks->help(wait->wakers[i].future))
             continue;
 }
 
 static int block_on(struct waiting *waiting, struct waker *wakers)
 {
-    struct wait wait = {waiting->count, UNDECIDED, waiting->any, mfi_bell_for_waiting(), wakers};
-    attach_wakers(&wait, waiting->futures, waiting->count);
+    struct wait wait = {.outstanding = waiting->count,
+                        .decider = UNDECIDED,
+                        .any = waiting->any,
+                        .bell = mfi_bell_for_waiting(),
+                        .wakers = wakers,
+                        .count = waiting->count};
+    attach_wakers(&wait, waiting->futures);
     if (unlikely(mfi_worker_hooks) && (!wait.any || waiting->count == 1))
-        help_pool(&wait, waiting->count);
+        help_pool(&wait);
     int code = wait_is_over(&wait)
                    ? 0
                    : mfi_block_until(&(struct condition){wait_is_over, &wait, wait.bell,
                                                          wakers[0].future, waiting->deadline});
-    detach_wakers(&wait, waiting->count);
+    detach_wakers(&wait);
     catch_up();
 
     waiting->decider = atomic_load(&wait.decider);

@@ -30,4 +30,7 @@ struct bell *mfi_bell_for_waiting(void);
  * time ran out; or, on a pool's thread, MFUT_ERR_LIMIT. It records no error. */
 int mfi_block_until(const struct condition *condition);
 
+/* For a stopped library: returns once no other thread's wait can call MPI any more. */
+void mfi_await_drivers(void);
+
 #endif

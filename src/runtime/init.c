@@ -4,6 +4,7 @@
 #include "mpi/operation.h"
 #include "progress/budget.h"
 #include "progress/progress.h"
+#include "progress/wait.h"
 #include "runtime/drain.h"
 
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER; /* guards these, and starting */
@@ -16,6 +17,7 @@ static void stop(void)
     do
         mfi_drain_futures();
     while (!mfi_stop_if_no_backlog());
+    mfi_await_drivers();
 }
 
 /* MPI deletes the attributes of MPI_COMM_SELF at the start of MPI_Finalize, while it still works.
