@@ -17,17 +17,20 @@ static inline bool node_is_listed(const struct node *node)
     return node->previous != NULL;
 }
 
+HOT_INLINE void link_before(struct node *next, struct node *node)
+{
+    node->next = next;
+    node->previous = next->previous;
+    next->previous->next = node;
+    next->previous = node;
+}
+
 HOT_INLINE void list_append(struct list *list, struct node *node)
 {
-    struct node *first = list->first;
-    if (!first) {
+    if (list->first)
+        link_before(list->first, node);
+    else
         list->first = node->next = node->previous = node;
-        return;
-    }
-    node->next = first;
-    node->previous = first->previous;
-    first->previous->next = node;
-    first->previous = node;
 }
 
 HOT_INLINE void list_remove(struct list *list, struct node *node)
@@ -61,7 +64,7 @@ static inline struct node *list_next(const struct list *list, const struct node 
 /* Puts `node` where `old` is. */
 static inline void list_replace(struct list *list, struct node *old, struct node *node)
 {
-    list_append(&(struct list){old}, node);
+    link_before(old, node);
     if (list->first == old)
         list->first = node;
     list_remove(list, old);
