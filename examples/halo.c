@@ -1,13 +1,15 @@
 /* A 2-D Jacobi solver whose one MPI_Waitall takes ordinary sends, halos that are unpacked as they
- * arrive, the reduction of the residual, and a checkpoint that a thread writes. Start reading at
+ * arrive, the reduction of the residual, and checkpoints that a pool writes. Start reading at
  * step_with_futures, and compare it with step_with_plain_mpi: both solve the same problem, and the
  * results must be equal bit for bit.
  *
- * usage: mpiexec -n RANKS halo [SIZE [STEPS [STEPS_PER_CHECKPOINT, or 0 for none]]] */
+ * usage: mpiexec -n RANKS halo [SIZE [STEPS [STEPS_PER_CHECKPOINT, or 0 for none [FILE]]]]
+ *
+ * Each rank keeps its last checkpoint in FILE.RANK, or else in a temporary file. */
 #include <errno.h>
+#include <limits.h>
 #include <math.h>
 #include <mfut.h>
-#include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -15,6 +17,8 @@
 
 /* Opposite sides differ in the lowest bit. A message's tag is the side that it leaves by. */
 enum { NORTH, SOUTH, WEST, EAST, SIDES };
+
+enum { CHECKPOINTS_IN_FLIGHT = 2 };
 
 struct problem {
     int size, steps, steps_per_checkpoint;
@@ -31,12 +35,10 @@ struct side {
 };
 
 struct checkpoint {
-    FILE *file;
-    double *cells; /* a copy of the block; the writer's until the promise has ended */
-    size_t count;
-    pthread_t writer;
-    mfut_future *promise; /* the writer's reference */
-    mfut_future *written; /* the solver's; NULL when no checkpoint is under way */
+    const struct solver *solver;
+    int step;
+    double *cells;        /* a copy of the block; the pool's until it is written */
+    mfut_future *written; /* NULL once it has joined a wait */
 };
 
 /* One rank's block of rows x columns cells, inside a frame of ghost cells. */
@@ -49,7 +51,9 @@ struct solver {
     int step;
     double change;   /* the largest in this block, in the last step */
     double residual; /* the largest in any block */
-    struct checkpoint checkpoint;
+    FILE *file;
+    mfut_pool *writer; /* of one thread, so checkpoints reach the file in order */
+    struct checkpoint checkpoints[CHECKPOINTS_IN_FLIGHT];
 };
 
 static _Noreturn void die(const char *reason)
@@ -163,39 +167,48 @@ static int show_progress(mfut_future *reduced, mfut_future *result, void *arg)
     return MFUT_SUCCESS;
 }
 
-static void *write_checkpoint(void *arg)
+static int write_checkpoint(mfut_future *result, void *arg)
 {
-    struct checkpoint *checkpoint = arg;
-    int error = write_cells(checkpoint->file, checkpoint->cells, checkpoint->count);
+    const struct checkpoint *checkpoint = arg;
+    const struct solver *s = checkpoint->solver;
+    int error = write_cells(s->file, checkpoint->cells, s->count);
     if (error)
-        mfut_set_error(checkpoint->promise, error, "writing a checkpoint: %s", strerror(error));
-    else
-        mfut_set_result(checkpoint->promise, NULL, 0);
-    mfut_release(checkpoint->promise);
-    return NULL;
+        return mfut_set_error(result, error, "writing the checkpoint of step %d: %s",
+                              checkpoint->step, strerror(error));
+    return MFUT_SUCCESS;
 }
 
-static void join_writer(void *arg)
+/* Checkpoints take turns with the buffers. Gives NULL if none is due at this step. */
+static struct checkpoint *checkpoint_at(struct solver *s, int step)
 {
-    struct checkpoint *checkpoint = arg;
-    pthread_join(checkpoint->writer, NULL);
+    if (!checkpoint_is_due(s->problem, step))
+        return NULL;
+    return &s->checkpoints[step / s->problem->steps_per_checkpoint % CHECKPOINTS_IN_FLIGHT];
 }
 
-static void start_checkpoint(struct checkpoint *checkpoint, const double *cells)
+static void start_checkpoint_if_due(struct solver *s)
 {
-    memcpy(checkpoint->cells, cells, checkpoint->count * sizeof *cells);
-    check(mfut_create(&checkpoint->written));
-    checkpoint->promise = mfut_retain(checkpoint->written);
-    int error = pthread_create(&checkpoint->writer, NULL, write_checkpoint, checkpoint);
-    if (error)
-        die(strerror(error));
-    check(mfut_defer(checkpoint->written, join_writer, checkpoint));
+    struct checkpoint *checkpoint = checkpoint_at(s, s->step);
+    if (!checkpoint)
+        return;
+    checkpoint->step = s->step;
+    memcpy(checkpoint->cells, s->cells, s->count * sizeof *s->cells);
+    check(mfut_submit(s->writer, write_checkpoint, checkpoint, &checkpoint->written));
+}
+
+/* A checkpoint is written during many steps. It joins a step's wait once it has ended, or the next
+ * step needs its buffer, or there is no next step. */
+static bool joins_the_wait(struct solver *s, const struct checkpoint *checkpoint)
+{
+    return checkpoint->written &&
+           (mfut_done(checkpoint->written) || checkpoint == checkpoint_at(s, s->step + 1) ||
+            s->step + 1 == s->problem->steps);
 }
 
 static void step_with_futures(struct solver *s)
 {
     const struct problem *problem = s->problem;
-    MPI_Request requests[2 * SIDES + 2];
+    MPI_Request requests[2 * SIDES + 1 + CHECKPOINTS_IN_FLIGHT];
     int count = 0;
     mfut_future *f;
 
@@ -219,13 +232,11 @@ static void step_with_futures(struct solver *s)
         check(mfut_into_request(&f, reduction));
     }
 
-    /* A checkpoint is written during many steps, and joins the wait only when the next one needs
-     * its buffer. If it failed, MPI's error handler ends the job, with the future's message. */
-    if (checkpoint_is_due(problem, s->step))
-        start_checkpoint(&s->checkpoint, s->cells);
-    if (s->checkpoint.written &&
-        (checkpoint_is_due(problem, s->step + 1) || s->step + 1 == problem->steps))
-        check(mfut_into_request(&s->checkpoint.written, &requests[count++]));
+    /* If a write failed, MPI's error handler ends the job, with the future's message. */
+    start_checkpoint_if_due(s);
+    for (int i = 0; i < CHECKPOINTS_IN_FLIGHT; i++)
+        if (joins_the_wait(s, &s->checkpoints[i]))
+            check(mfut_into_request(&s->checkpoints[i].written, &requests[count++]));
 
     double change = relax_interior(s);
     MPI_Waitall(count, requests, MPI_STATUSES_IGNORE);
@@ -252,7 +263,7 @@ static void step_with_plain_mpi(struct solver *s)
                    &requests[count++]);
 
     if (checkpoint_is_due(problem, s->step)) {
-        int error = write_cells(s->checkpoint.file, s->cells, s->count);
+        int error = write_cells(s->file, s->cells, s->count);
         if (error)
             die(strerror(error));
     }
@@ -296,7 +307,20 @@ static void set_up_sides(struct solver *s)
     }
 }
 
-static void set_up(struct solver *s, const struct problem *problem)
+static FILE *open_checkpoint_file(const char *name, int rank)
+{
+    char path[PATH_MAX] = "a temporary file";
+    if (name && snprintf(path, sizeof path, "%s.%d", name, rank) >= (int)sizeof path)
+        die("the name of the checkpoint file is too long");
+    FILE *file = name ? fopen(path, "w+b") : tmpfile();
+    if (!file) {
+        perror(path);
+        die("cannot open the file for checkpoints");
+    }
+    return file;
+}
+
+static void set_up(struct solver *s, const struct problem *problem, const char *file_name)
 {
     int blocks[2], periodic[2], place[2], size = problem->size;
     MPI_Cart_get(problem->comm, 2, blocks, periodic, place);
@@ -316,11 +340,9 @@ static void set_up(struct solver *s, const struct problem *problem)
             s->cells[at(s, row, column)] = s->next[at(s, row, column)] = exact(s, row, column, 0);
     set_up_sides(s);
 
-    s->checkpoint.count = s->count;
-    s->checkpoint.cells = new_cells(s->count);
-    s->checkpoint.file = tmpfile();
-    if (!s->checkpoint.file)
-        die("cannot make a temporary file for checkpoints");
+    s->file = open_checkpoint_file(file_name, problem->rank);
+    for (int i = 0; i < CHECKPOINTS_IN_FLIGHT; i++)
+        s->checkpoints[i] = (struct checkpoint){.solver = s, .cells = new_cells(s->count)};
 }
 
 static void tear_down(struct solver *s)
@@ -329,8 +351,9 @@ static void tear_down(struct solver *s)
         free(s->sides[which].outbox);
         free(s->sides[which].inbox);
     }
-    fclose(s->checkpoint.file);
-    free(s->checkpoint.cells);
+    for (int i = 0; i < CHECKPOINTS_IN_FLIGHT; i++)
+        free(s->checkpoints[i].cells);
+    fclose(s->file);
     free(s->cells);
     free(s->next);
 }
@@ -346,13 +369,13 @@ static double solve(struct solver *s, void (*step)(struct solver *))
     return MPI_Wtime() - start;
 }
 
-static const double *read_checkpoint(struct checkpoint *checkpoint)
+static const double *read_checkpoint(struct solver *s)
 {
-    FILE *file = checkpoint->file;
-    if (fseek(file, 0, SEEK_SET) != 0 ||
-        fread(checkpoint->cells, sizeof(double), checkpoint->count, file) != checkpoint->count)
+    double *cells = s->checkpoints[0].cells;
+    if (fseek(s->file, 0, SEEK_SET) != 0 ||
+        fread(cells, sizeof *cells, s->count, s->file) != s->count)
         die("cannot read the checkpoint back");
-    return checkpoint->cells;
+    return cells;
 }
 
 static bool same_bits(const void *a, const void *b, size_t doubles)
@@ -365,7 +388,7 @@ static void verify(struct solver *s, struct solver *twin)
     if (!same_bits(s->cells, twin->cells, s->count) || !same_bits(&s->residual, &twin->residual, 1))
         die("the result differs from plain MPI's");
     if (s->problem->steps_per_checkpoint &&
-        !same_bits(read_checkpoint(&s->checkpoint), read_checkpoint(&twin->checkpoint), s->count))
+        !same_bits(read_checkpoint(s), read_checkpoint(twin), s->count))
         die("the checkpoint differs from plain MPI's");
     for (int row = 1; row <= s->rows; row++)
         for (int column = 1; column <= s->columns; column++)
@@ -379,8 +402,8 @@ static int argument(int argc, char **argv, int index, int least, int otherwise)
         return otherwise;
     char *end;
     long value = strtol(argv[index], &end, 10);
-    if (argc > 4 || end == argv[index] || *end || value < least || value > 1000000)
-        die("usage: halo [SIZE [STEPS [STEPS_PER_CHECKPOINT, or 0 for none]]]");
+    if (argc > 5 || end == argv[index] || *end || value < least || value > 1000000)
+        die("usage: halo [SIZE [STEPS [STEPS_PER_CHECKPOINT, or 0 for none [FILE]]]]");
     return (int)value;
 }
 
@@ -404,9 +427,11 @@ int main(int argc, char **argv)
                blocks[1]);
 
     struct solver solver, twin;
-    set_up(&solver, &problem);
-    set_up(&twin, &problem);
+    set_up(&solver, &problem, argc > 4 ? argv[4] : NULL);
+    set_up(&twin, &problem, NULL);
+    check(mfut_pool_create(1, &solver.writer));
     double seconds = solve(&solver, step_with_futures);
+    check(mfut_pool_destroy(solver.writer));
     double twin_seconds = solve(&twin, step_with_plain_mpi);
     verify(&solver, &twin);
     tear_down(&solver);
