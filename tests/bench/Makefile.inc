@@ -5,7 +5,8 @@ tests_bench_bench_SOURCES = \
 	tests/bench/bench.c \
 	tests/bench/bench.h \
 	tests/bench/local.c \
-	tests/bench/pingpong.c
+	tests/bench/pingpong.c \
+	tests/bench/work.c
 tests_bench_bench_LDADD = libmfut.la
 
 # `make bench ROWS=chain` runs only the rows that have that text in their name.
@@ -17,3 +18,4 @@ bench: tests/bench/bench$(EXEEXT)
 	    { echo "The figures are for the shared library, which this build lacks." >&2; exit 1; }
 	@tests/support/launch --bind 1 tests/bench/bench 1 '$(ROWS)'
 	@tests/support/launch --bind 2 tests/bench/bench 2 '$(ROWS)'
+	@tests/support/launch 1 tests/bench/bench threads '$(ROWS)'

@@ -1,4 +1,4 @@
-/* A row of the benchmark times some work against a plain-MPI baseline in the same process. To add
+/* A row of the benchmark times some work against a baseline in the same process. To add
  * one, put it in a table; to add a table, declare it here and list it in bench.c. */
 #ifndef TESTS_BENCH_H
 #define TESTS_BENCH_H
@@ -18,7 +18,11 @@ struct row {
     double target; /* the highest acceptable ratio */
 };
 
-extern const struct row local_rows[], pingpong_rows[];
+extern const struct row local_rows[], pingpong_rows[], work_rows[];
+
+/* These run in a launch of their own, at MPI_THREAD_FUNNELED and not bound to one core. */
+extern const struct row threaded_rows[];
+void stop_consumer_pool(void);
 
 extern int world_rank;
 
@@ -36,8 +40,17 @@ static inline void check_answer(long got, long expected)
         die("a workload got a wrong answer");
 }
 
+/* Sorts the samples. */
+double quantile(double samples[], int count, double fraction);
+
 /* The growth of resident memory for each of many pending promises. Measure it before anything
  * else, while the library has no freed memory to reuse. */
 double bytes_per_promise(void);
+
+/* In nanoseconds, when submitted in bulk. */
+double empty_task_on_one_thread(void);
+double empty_task_on_every_cpu(void);
+
+double percent_of_core_in_timer_wait(void);
 
 #endif
