@@ -56,6 +56,14 @@ void assert_contains_at(const char *text, const char *part, const char *file, in
     ck_assert_msg(strstr(text, part), "%s:%d: \"%s\" lacks \"%s\"", file, line, text, part);
 }
 
+/* The last tests of a suite may end MPI themselves. */
+static bool mpi_is_running(void)
+{
+    int finalized;
+    MPI_Finalized(&finalized);
+    return !finalized;
+}
+
 /* What earlier failed tests left alive, so that one failure is reported once. */
 static size_t futures_before, requests_before;
 
@@ -73,7 +81,8 @@ static void tear_down(void)
         assert_ok(mfut_finalize());
     ck_assert_uint_eq(live_futures(), futures_before);
     ck_assert_uint_eq(live_requests(), requests_before);
-    MPI_Barrier(MPI_COMM_WORLD);
+    if (mpi_is_running())
+        MPI_Barrier(MPI_COMM_WORLD);
 }
 
 static bool start_mpi(const char *level)
@@ -133,7 +142,10 @@ int main(int argc, char **argv)
                 argv[1]);
         MPI_Abort(MPI_COMM_WORLD, 2);
     }
-    if (run_tests() != 0)
+    int failed = run_tests();
+    if (!mpi_is_running())
+        return failed != 0;
+    if (failed)
         MPI_Abort(MPI_COMM_WORLD, 1); /* peers may be waiting for what a failed test never sent */
     MPI_Finalize();
     return 0;
