@@ -1,0 +1,45 @@
+check_LTLIBRARIES += tests/bridge/libcalls.la
+tests_bridge_libcalls_la_SOURCES = tests/bridge/calls.c tests/bridge/calls.h
+tests_bridge_libcalls_la_LDFLAGS =
+
+if HAVE_CHECK
+check_LTLIBRARIES += tests/bridge/libpeers.la
+endif
+tests_bridge_libpeers_la_SOURCES = \
+	tests/bridge/peers.c tests/bridge/peers.h \
+	tests/bridge/starters.c tests/bridge/starters.h
+tests_bridge_libpeers_la_LDFLAGS =
+BRIDGE_LIBS = tests/bridge/libpeers.la tests/bridge/libcalls.la $(CORE_SUITE_LIBS) libmfut.la
+
+SUITES += \
+	tests/bridge/cancelling \
+	tests/bridge/driving \
+	tests/bridge/errors \
+	tests/bridge/finalizing \
+	tests/bridge/messages \
+	tests/bridge/misuse \
+	tests/bridge/operations \
+	tests/bridge/probing \
+	tests/bridge/progress \
+	tests/bridge/requests \
+	tests/bridge/scale \
+	tests/bridge/threads
+
+tests_bridge_cancelling_LDADD = $(BRIDGE_LIBS)
+tests_bridge_driving_LDADD = $(BRIDGE_LIBS)
+tests_bridge_errors_LDADD = $(BRIDGE_LIBS)
+tests_bridge_finalizing_LDADD = $(BRIDGE_LIBS)
+tests_bridge_messages_LDADD = $(BRIDGE_LIBS)
+tests_bridge_misuse_LDADD = $(BRIDGE_LIBS)
+tests_bridge_operations_LDADD = $(BRIDGE_LIBS)
+tests_bridge_probing_LDADD = $(BRIDGE_LIBS)
+tests_bridge_progress_LDADD = $(BRIDGE_LIBS)
+tests_bridge_requests_LDADD = $(BRIDGE_LIBS)
+tests_bridge_scale_LDADD = $(BRIDGE_LIBS)
+tests_bridge_threads_LDADD = $(BRIDGE_LIBS)
+
+# What ends a process cannot be a Check test, so a script runs this program.
+check_PROGRAMS += tests/bridge/failing
+tests_bridge_failing_LDADD = tests/bridge/libcalls.la libmfut.la
+TESTS += tests/bridge/stderr.test
+EXTRA_DIST += tests/bridge/stderr.test

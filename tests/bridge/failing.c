@@ -1,0 +1,38 @@
+/* Completes a request whose future has failed, for stderr.test to see what is printed.
+ *
+ * usage: failing CALL fatal|returning|quiet */
+#include "calls.h"
+
+#include <mfut.h>
+#include <stdio.h>
+#include <string.h>
+
+static int fail(mfut_future *result, void *unused)
+{
+    (void)unused;
+    return mfut_set_error(result, 42, "the disk is %d%% full", 100);
+}
+
+int main(int argc, char **argv)
+{
+    enum call call = TEST;
+    while (argc == 3 && call < CALL_COUNT && strcmp(argv[1], call_names[call]) != 0)
+        call++;
+    if (argc != 3 || call == CALL_COUNT)
+        return 2;
+
+    MPI_Init(NULL, NULL);
+    if (strcmp(argv[2], "returning") == 0) {
+        MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN);
+        MPI_Comm_set_errhandler(MPI_COMM_SELF, MPI_ERRORS_RETURN);
+    }
+    mfut_future *f;
+    MPI_Request request;
+    if (mfut_init(NULL) || mfut_from_poll(fail, NULL, &f) ||
+        mfut_request(f, strcmp(argv[2], "quiet") == 0 ? MFUT_REQUEST_QUIET : 0, &request))
+        return 2;
+    mfut_release(f);
+    puts(complete_with(call, 1, &request, NULL) == MPI_SUCCESS ? "succeeded" : "failed");
+    MPI_Finalize();
+    return 0;
+}

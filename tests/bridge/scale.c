@@ -1,0 +1,224 @@
+/* Very many operations and requests: the work stays linear, and limits are errors. Cost is counted
+ * in the library's calls to MPI, through the stand-ins below, and never in time. */
+#include "starters.h"
+
+const struct plan plan = {"scale", "2", "single multiple", false};
+
+enum { MANY = SANITIZED ? 10000 : 100000 };
+
+static int buffers[MFUT_MAX_MPI_REQUESTS];
+static mfut_future *futures[MFUT_MAX_MPI_REQUESTS];
+static MPI_Request requests[MFUT_MAX_REQUESTS];
+
+static atomic_long tests_made;
+
+int MPI_Test(MPI_Request *request, int *flag, MPI_Status *status)
+{
+    tests_made++;
+    return PMPI_Test(request, flag, status);
+}
+
+/* Counts the cancels that follow the order of `requests`. */
+static atomic_int cancels_in_order;
+
+int MPI_Cancel(MPI_Request *request)
+{
+    if (cancels_in_order < MANY && *request == requests[cancels_in_order])
+        cancels_in_order++;
+    return PMPI_Cancel(request);
+}
+
+static void post_receives(int count)
+{
+    int code = 0;
+    for (int i = 0; i < count && !code; i++) {
+        buffers[i] = UNTOUCHED;
+        code = mfut_irecv(&buffers[i], 1, MPI_INT, left(), TAG, MPI_COMM_WORLD, &futures[i]);
+    }
+    assert_ok(code);
+}
+
+static void turn_into_requests(int count)
+{
+    int code = 0;
+    for (int i = 0; i < count && !code; i++)
+        code = mfut_into_request(&futures[i], &requests[i]);
+    assert_ok(code);
+}
+
+static void cancel_receives(int count, bool newest_first)
+{
+    for (int i = 0; i < count; i++)
+        mfut_cancel(futures[newest_first ? count - 1 - i : i]);
+    int cancelled = 0;
+    for (int i = 0; i < count; i++)
+        cancelled += finish(futures[i]) == MFUT_ERR_CANCELLED;
+    ck_assert_int_eq(cancelled, count);
+}
+
+/* The rank is its own sender, so no test is spent on waiting for a slow peer. */
+static int send_batch(mfut_future *result, void *arg)
+{
+    (void)result;
+    int *sent = arg;
+    for (int i = 0; i < 100; i++, ++*sent)
+        PMPI_Send(sent, 1, MPI_INT, world_rank, TAG, MPI_COMM_WORLD);
+    return *sent < MANY ? MFUT_ERR_PENDING : 0;
+}
+
+START_TEST(receives_arriving_in_order_cost_a_bounded_number_of_tests_each)
+{
+    if (world_rank != 0)
+        return;
+    int code = 0;
+    for (int i = 0; i < MANY && !code; i++)
+        code = mfut_irecv(&buffers[i], 1, MPI_INT, 0, TAG, MPI_COMM_WORLD, &futures[i]);
+    assert_ok(code);
+    turn_into_requests(MANY);
+    int sent = 0;
+    tests_made = 0;
+    mfut_future *sender = polled(send_batch, &sent);
+    assert_ok(complete_with(WAITALL, MANY, requests, NULL));
+    assert_ok(finish(sender));
+    ck_assert(is_sequence(buffers, 0, MANY));
+    ck_assert_int_gt(tests_made, 0);
+    ck_assert_int_lt(tests_made, 10L * MANY);
+}
+END_TEST
+
+START_TEST(receives_from_a_peer_all_run_their_callbacks_under_one_waitall)
+{
+    if (world_rank != 0) {
+        meet();
+        for (int i = 0; i < MANY; i++)
+            send_int(i, 0, TAG);
+        return;
+    }
+    struct witness witness = {0};
+    post_receives(MANY);
+    for (int i = 0; i < MANY; i++)
+        mfut_add_done_callback(futures[i], witness_callback, &witness);
+    turn_into_requests(MANY);
+    meet();
+    assert_ok(complete_with(WAITALL, MANY, requests, NULL));
+    ck_assert(is_sequence(buffers, 0, MANY));
+    ck_assert_int_eq(witness.calls, MANY);
+}
+END_TEST
+
+/* MPICH polls each request of ours on each sweep over an array. */
+START_TEST(sweep_over_idle_requests_costs_a_bounded_number_of_tests_each)
+{
+    enum { IDLE = 5000 };
+    post_receives(IDLE);
+    turn_into_requests(IDLE);
+    for (enum call call = TESTALL; call <= TESTSOME && driven_inline(); call++) {
+        tests_made = 0;
+        assert_ok(call_once(call, IDLE, requests, NULL));
+        ck_assert_int_gt(tests_made, 0);
+        ck_assert_int_lt(tests_made, 200L * IDLE);
+    }
+    for (int i = 0; i < IDLE; i++)
+        PMPI_Cancel(&requests[i]);
+    assert_ok(complete_with(WAITALL, IDLE, requests, NULL));
+}
+END_TEST
+
+/* MPICH searches its queue from the oldest receive, so any other order is quadratic. */
+START_TEST(receives_cancelled_from_either_end_reach_mpi_oldest_first)
+{
+    if (world_rank != 0)
+        return;
+    int code = 0;
+    for (int i = 0; i < MANY && !code; i++) {
+        MPI_Request request;
+        MPI_Irecv(&buffers[i], 1, MPI_INT, left(), TAG, MPI_COMM_WORLD, &request);
+        requests[i] = request;
+        code = mfut_from_request(&request, MFUT_CANCELLABLE, &futures[i]);
+    }
+    assert_ok(code);
+    cancels_in_order = 0;
+    cancel_receives(MANY, _i);
+    if (driven_inline())
+        ck_assert_int_eq(cancels_in_order, MANY);
+}
+END_TEST
+
+static void make_requests(mfut_future *f)
+{
+    int code = 0;
+    for (int i = 0; i < MFUT_MAX_REQUESTS && !code; i++)
+        code = mfut_request(f, 0, &requests[i]);
+    assert_ok(code);
+}
+
+static void assert_over_the_limit(enum starter starter, mfut_future *subject)
+{
+    struct attempt attempt;
+    prepare_attempt(&attempt, starter, subject);
+    try_start(&attempt);
+    assert_refused(&attempt, MFUT_ERR_LIMIT, "requests");
+}
+
+START_TEST(request_past_the_limit_is_refused_until_one_is_completed)
+{
+    if (world_rank != 0)
+        return;
+    mfut_future *f = ended_with(1);
+    make_requests(f);
+    ck_assert_uint_eq(live_requests(), MFUT_MAX_REQUESTS);
+    assert_over_the_limit(REQUEST, f);
+    assert_over_the_limit(INTO_REQUEST, f);
+    wait_on(requests[0]);
+    requests[0] = into_request(f);
+    assert_ok(complete_with(WAITALL, MFUT_MAX_REQUESTS, requests, NULL));
+}
+END_TEST
+
+static void assert_application_has_room(void)
+{
+    enum { OWN = 10000 };
+    static MPI_Request own[OWN];
+    for (int i = 0; i < OWN; i++)
+        MPI_Recv_init(NULL, 0, MPI_INT, 0, OTHER_TAG, MPI_COMM_WORLD, &own[i]);
+    int freed = 0;
+    for (int i = 0; i < OWN; i++)
+        freed += MPI_Request_free(&own[i]) == MPI_SUCCESS;
+    ck_assert_int_eq(freed, OWN);
+}
+
+START_TEST(operations_and_requests_share_a_limit_that_leaves_the_application_room)
+{
+    if (world_rank != 0)
+        return;
+    const bool with_requests = _i;
+    const int receives = MFUT_MAX_MPI_REQUESTS - (with_requests ? MFUT_MAX_REQUESTS : 0);
+    mfut_future *promise = new_promise();
+    if (with_requests)
+        make_requests(promise);
+    post_receives(receives);
+    static const enum starter limited[] = {ISEND, IRECV, START_PERSISTENT, REQUEST, INTO_REQUEST};
+    for (size_t i = 0; i < COUNT(limited); i++)
+        assert_over_the_limit(limited[i], promise);
+    assert_application_has_room();
+
+    cancel_receives(receives, true);
+    assert_ok(finish(sending(NULL, 0, MPI_PROC_NULL, TAG)));
+    assert_ok(set_int(promise, 1));
+    if (with_requests)
+        assert_ok(complete_with(WAITALL, MFUT_MAX_REQUESTS, requests, NULL));
+    mfut_release(promise);
+}
+END_TEST
+
+void add_tests(TCase *tests)
+{
+    tcase_add_test(tests, receives_arriving_in_order_cost_a_bounded_number_of_tests_each);
+    tcase_add_test(tests, receives_from_a_peer_all_run_their_callbacks_under_one_waitall);
+    tcase_add_test(tests, sweep_over_idle_requests_costs_a_bounded_number_of_tests_each);
+    tcase_add_loop_test(tests, receives_cancelled_from_either_end_reach_mpi_oldest_first, 0, 2);
+    tcase_add_test(tests, request_past_the_limit_is_refused_until_one_is_completed);
+    tcase_add_loop_test(tests,
+                        operations_and_requests_share_a_limit_that_leaves_the_application_room,
+                        SANITIZED ? 1 : 0, 2);
+}
