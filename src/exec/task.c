@@ -15,6 +15,15 @@ static struct task *task_of(struct producer *producer)
     return container_of(producer, struct task, producer);
 }
 
+/* The parent goes first: once the child has ended, mfut_finalize need not wait for this thread. */
+static void finish_child(mfut_future *child, int code, mfut_future *parent, unsigned errors)
+{
+    if (!mfi_result_close(child))
+        mfi_result_stage_code(child, code, parent, errors);
+    mfi_future_unhold(parent);
+    mfi_result_apply(child);
+}
+
 void mfi_task_run(struct task *task)
 {
     mfut_future *result = task->producer.future;
@@ -24,9 +33,10 @@ void mfi_task_run(struct task *task)
     unsigned errors = result_open(result);
     int code = parent ? result->own.then(parent, result, result->own.arg)
                       : result->own.task(result, result->own.arg);
-    result_finish(result, code, parent, errors);
     if (parent)
-        mfi_future_unhold(parent);
+        finish_child(result, code, parent, errors);
+    else
+        result_finish(result, code, NULL, errors);
     mfi_scope_run(&scope); /* however deep: the waiter outside may not drive progress */
     scope_leave(&scope);
 }

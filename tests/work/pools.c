@@ -288,6 +288,36 @@ START_TEST(a_task_that_races_with_its_cancel_either_runs_or_is_skipped)
 }
 END_TEST
 
+struct heir {
+    mfut_future *child;
+    atomic_bool outlived; /* the parent's value was still there when the child had ended */
+};
+
+static void note_if_child_has_ended(void *arg)
+{
+    struct heir *heir = arg;
+    heir->outlived = mfut_done(heir->child);
+}
+
+START_TEST(an_ended_then_on_keeps_its_parent_alive_no_longer)
+{
+    if (thread_level != MPI_THREAD_MULTIPLE) /* the destructor would wait for progress */
+        return;
+    struct gate gate = {0};
+    struct heir heir = {.outlived = true};
+    mfut_pool *pool = new_pool(1);
+    occupy(pool, &gate);
+    mfut_future *parent = new_promise();
+    assert_ok(mfut_set_result_owned(parent, &heir, sizeof heir, note_if_child_has_ended));
+    heir.child = then_on(pool, parent, add_one, NULL);
+    mfut_release(parent);
+    gate.open = true;
+    assert_ok(mfut_pool_destroy(pool));
+    ck_assert(!heir.outlived);
+    mfut_release(heir.child);
+}
+END_TEST
+
 void add_tests(TCase *tests)
 {
     tcase_add_test(tests, a_task_runs_once_on_another_thread_and_ends_as_a_then_function_does);
@@ -303,4 +333,5 @@ void add_tests(TCase *tests)
     tcase_add_test(tests, destroying_finishes_what_tasks_submit);
     tcase_add_test(tests, a_then_function_still_runs_after_its_pool_is_destroyed);
     tcase_add_test(tests, a_task_that_races_with_its_cancel_either_runs_or_is_skipped);
+    tcase_add_test(tests, an_ended_then_on_keeps_its_parent_alive_no_longer);
 }
