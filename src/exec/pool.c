@@ -1,6 +1,7 @@
 #include "exec/pool.h"
 
 #include "progress/idle.h"
+#include "progress/progress.h"
 
 #include <errno.h>
 #include <sched.h>
@@ -233,6 +234,32 @@ static bool all_have_left(void *arg)
     return left;
 }
 
+/* Joining the last thread to have left joins them all. False if there was none. */
+static bool join_leaver(mfut_pool *pool)
+{
+    spin_lock(&pool->lock);
+    bool joins = pool->has_leaver;
+    pthread_t last = pool->leaver;
+    pool->has_leaver = false;
+    spin_unlock(&pool->lock);
+    if (joins)
+        pthread_join(last, NULL);
+    return joins;
+}
+
+/* Threads may have left callbacks behind, and those may submit more, which starts a new one. */
+static void await_threads(mfut_pool *pool, struct bell *bell)
+{
+    for (;;) {
+        while (!all_have_left(pool))
+            mfi_block_until(&(struct condition){all_have_left, pool, bell, NULL, NEVER});
+        if (!join_leaver(pool))
+            return;
+        if (may_run_callbacks())
+            mfi_run_backlog();
+    }
+}
+
 static void close_and_release(mfut_pool *pool)
 {
     struct bell *bell = mfi_bell_for_waiting();
@@ -245,16 +272,7 @@ static void close_and_release(mfut_pool *pool)
     spin_unlock(&pool->lock);
     while (sleepers--)
         sem_post(&pool->wakeups);
-    while (!all_have_left(pool))
-        mfi_block_until(&(struct condition){all_have_left, pool, bell, NULL, NEVER});
-
-    spin_lock(&pool->lock);
-    bool joins = pool->has_leaver;
-    pthread_t last = pool->leaver;
-    pool->has_leaver = false;
-    spin_unlock(&pool->lock);
-    if (joins)
-        pthread_join(last, NULL);
+    await_threads(pool, bell);
     mfi_pool_release(pool);
 }
 

@@ -169,6 +169,46 @@ START_TEST(an_idle_worker_sleeps_wakes_for_a_task_and_exits_with_its_pool)
 }
 END_TEST
 
+struct last_task {
+    struct gate gate;
+    int thread_id;
+};
+
+static void finish_and_outlive_worker(void *arg)
+{
+    struct last_task *last = arg;
+    last->gate.open = true;
+    reaches_state(last->thread_id, 0);
+}
+
+static int submit_follow_up(mfut_future *parent, mfut_future *result, void *pool)
+{
+    mfut_future *task;
+    (void)parent;
+    int code = mfut_submit(pool, give_one, NULL, &task);
+    return code ? code : mfut_forward(result, &task);
+}
+
+/* The timer's callback keeps the destroying thread busy while the worker ends its task, leaves the
+ * task's callback behind, and exits. */
+START_TEST(destroying_runs_the_last_tasks_callback_and_finishes_what_that_submits)
+{
+    struct last_task last = {0};
+    mfut_pool *pool = new_pool(1);
+    mfut_future *id = submitted(pool, give_thread_id, NULL);
+    assert_ok(mfut_get(id, &last.thread_id, sizeof last.thread_id));
+    mfut_future *task = submitted(pool, pass_gate, &last.gate);
+    mfut_future *follow_up = then(task, submit_follow_up, pool), *timer = after(0);
+    if (thread_level == MPI_THREAD_MULTIPLE) /* where the worker leaves nothing behind */
+        last.gate.open = true;
+    else
+        assert_ok(mfut_defer(timer, finish_and_outlive_worker, &last));
+    assert_ok(mfut_pool_destroy(pool));
+    assert_int(follow_up, 1);
+    RELEASE(id, task, follow_up, timer);
+}
+END_TEST
+
 void add_tests(TCase *tests)
 {
     tcase_add_test(tests, a_pool_has_the_threads_asked_for_or_one_for_each_cpu);
@@ -176,4 +216,5 @@ void add_tests(TCase *tests)
     tcase_add_test(tests, a_pool_returns_to_its_size_after_tasks_have_waited);
     tcase_add_test(tests, workers_block_all_signals_but_faults_and_the_creator_keeps_its_mask);
     tcase_add_test(tests, an_idle_worker_sleeps_wakes_for_a_task_and_exits_with_its_pool);
+    tcase_add_test(tests, destroying_runs_the_last_tasks_callback_and_finishes_what_that_submits);
 }
