@@ -30,6 +30,9 @@ void mfi_task_run(struct task *task)
     mfut_future *parent = task->parent;
     struct scope scope;
     scope_enter(&scope);
+    /* Otherwise a task run by a waiting one would have its calls queued as too deep, and a wait
+     * that drives no progress never gets to them. MAX_HELPING_DEPTH bounds the stack. */
+    scope.depth = 1;
     unsigned errors = result_open(result);
     int code = parent ? result->own.then(parent, result, result->own.arg)
                       : result->own.task(result, result->own.arg);
@@ -37,7 +40,6 @@ void mfi_task_run(struct task *task)
         finish_child(result, code, parent, errors);
     else
         result_finish(result, code, NULL, errors);
-    mfi_scope_run(&scope); /* however deep: the waiter outside may not drive progress */
     scope_leave(&scope);
 }
 

@@ -212,6 +212,28 @@ START_TEST(a_task_may_wait_for_a_throttled_task_of_its_pool)
 }
 END_TEST
 
+static int set_and_await_link(mfut_future *result, void *unused)
+{
+    mfut_future *promise = NULL, *link = NULL;
+    (void)result;
+    (void)unused;
+    int code = mfut_create(&promise);
+    code = code ? code : mfut_shield(promise, &link);
+    code = code ? code : set_int(promise, 1);
+    code = code ? code : mfut_wait_for(link, 0);
+    RELEASE(promise, link);
+    return code;
+}
+
+START_TEST(links_need_no_progress_however_deep_a_task_is_nested)
+{
+    for (int levels = 0; levels <= MFUT_MAX_WAIT_DEPTH; levels += 4) {
+        int code = run_on_one_thread(descend, &(struct descent){levels, set_and_await_link});
+        ck_assert_msg(code == 0, "%d levels gave %d", levels, code);
+    }
+}
+END_TEST
+
 void add_tests(TCase *tests)
 {
     tcase_add_test(tests, the_waiting_thread_itself_runs_a_queued_task);
@@ -222,4 +244,5 @@ void add_tests(TCase *tests)
     tcase_add_test(tests, tasks_may_nest_deeper_than_waits_may);
     tcase_add_test(tests, a_task_that_waits_for_itself_is_told_so);
     tcase_add_test(tests, a_task_may_wait_for_a_throttled_task_of_its_pool);
+    tcase_add_test(tests, links_need_no_progress_however_deep_a_task_is_nested);
 }
