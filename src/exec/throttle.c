@@ -4,6 +4,8 @@
 #include "future/cancel.h"
 #include "future/set.h"
 
+#include <sched.h>
+
 FITS_IN_CELL(struct item);
 FITS_IN_CELL(struct epoch);
 
@@ -223,24 +225,23 @@ static void accept_item(mfut_throttle *t, struct item *item, bool waits)
     raise_peak(&t->stats.peak_queued, ++t->stats.queued);
 }
 
-/* Under the lock. */
-static bool must_wait(const mfut_throttle *t, size_t bytes)
-{
-    return t->stats.queued > 0 || !fits(t, bytes);
-}
-
 /* A future is published under no lock, and a refused one never. So a place in the queue is booked
- * first. Gives false if there is none. */
-static bool book_place(mfut_throttle *t, size_t bytes)
+ * first. Gives false if the queue is full. Other threads' bookings may turn out to need no place,
+ * and are settled within a few instructions, so they are waited out. */
+static bool book_place(mfut_throttle *t)
 {
     if (t->limits.max_queued == MFUT_UNLIMITED)
         return true;
-    spin_lock(&t->lock);
-    bool booked = t->stats.queued + t->booked < t->limits.max_queued ||
-                  (t->booked == 0 && !must_wait(t, bytes));
-    t->booked += booked;
-    spin_unlock(&t->lock);
-    return booked;
+    for (;;) {
+        spin_lock(&t->lock);
+        bool full = t->stats.queued >= t->limits.max_queued;
+        bool booked = t->stats.queued + t->booked < t->limits.max_queued;
+        t->booked += booked;
+        spin_unlock(&t->lock);
+        if (booked || full)
+            return booked;
+        sched_yield();
+    }
 }
 
 static void start_item(mfut_throttle *t, struct item *item, mfut_future **handle)
@@ -249,7 +250,7 @@ static void start_item(mfut_throttle *t, struct item *item, mfut_future **handle
     start_future(&starting, item->producer.future, handle);
     spin_lock(&t->lock);
     t->booked -= t->limits.max_queued != MFUT_UNLIMITED;
-    accept_item(t, item, must_wait(t, item->bytes));
+    accept_item(t, item, t->stats.queued > 0 || !fits(t, item->bytes));
     /* A launch that submits has the turn, and may go on to wait for what it submitted. */
     if (t->launcher == &mfi_scope && launchable(t) == item &&
         starting.scope.depth <= MFUT_MAX_CALLBACK_DEPTH)
@@ -272,7 +273,7 @@ int mfut_throttle_submit(mfut_throttle *t, size_t bytes, mfut_task_fn *launch, v
         return code;
     mfut_future *result = future_alloc(ROLE_AUTOMATIC, 0);
     struct item *item = result ? cell_alloc() : NULL;
-    if (!item || !book_place(t, bytes)) {
+    if (!item || !book_place(t)) {
         future_discard(result);
         if (!item)
             return fail_nomem(__func__);

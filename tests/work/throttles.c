@@ -314,6 +314,26 @@ START_TEST(launches_from_many_threads_run_one_at_a_time_and_in_order)
 }
 END_TEST
 
+static int count_refusals(void *throttle)
+{
+    int refusals = 0;
+    for (int i = 0; i < (SANITIZED ? 5000 : 100000); i++)
+        refusals += mfut_throttle_submit(throttle, 0, give_one, NULL, NULL) != 0;
+    return refusals;
+}
+
+START_TEST(racing_submissions_that_need_not_wait_are_never_refused)
+{
+    struct thread other;
+    mfut_throttle *t = new_throttle(MFUT_UNLIMITED, 0, 1);
+    start_thread(&other, count_refusals, t);
+    int refusals = count_refusals(t);
+    refusals += join_thread(&other);
+    assert_ok(mfut_throttle_destroy(t));
+    ck_assert_int_eq(refusals, 0);
+}
+END_TEST
+
 void add_tests(TCase *tests)
 {
     tcase_add_test(tests, a_launch_runs_at_once_if_there_is_room);
@@ -330,4 +350,5 @@ void add_tests(TCase *tests)
     tcase_add_test(tests, an_items_callback_may_submit_at_the_limit_and_wait);
     tcase_add_test(tests, a_launch_may_submit_into_a_free_slot_and_wait);
     tcase_add_test(tests, launches_from_many_threads_run_one_at_a_time_and_in_order);
+    tcase_add_test(tests, racing_submissions_that_need_not_wait_are_never_refused);
 }
