@@ -21,6 +21,8 @@ enum {
     STEPS = 500, /* of each thread */
     MAX_NODES = THREADS * STEPS,
     MAX_INPUTS = 4,
+    POOL_THREADS = 2,
+    MAX_INFLIGHT = 3,
     RECENT = 12 /* most steps pick among this many newest nodes, so that threads collide */
 };
 
@@ -53,6 +55,7 @@ struct node {
     int polls_left;
     atomic_int sets, function_calls, handler_calls, callbacks_due;
     atomic_bool cancelled; /* directly */
+    bool expires;          /* a deadline that passes at once */
     bool cancel_may_reach; /* worked out afterwards */
 };
 
@@ -72,6 +75,9 @@ static struct {
     struct node *nodes[MAX_NODES];
     size_t count;
     atomic_int running; /* work that ends by itself, given progress */
+    atomic_int endings;
+    mfut_pool *pool;
+    mfut_throttle *throttle;
     _Atomic(const char *) complaint;
     pthread_t main_thread;
 } graph = {.mutex = PTHREAD_MUTEX_INITIALIZER};
@@ -135,6 +141,7 @@ static void record_ending(mfut_future *f, void *arg)
     node->outcome = outcome_of(f);
     node->saw_cancel = mfut_cancel_requested(f);
     node->endings++;
+    graph.endings++;
 }
 
 /* Kinds of node */
@@ -142,6 +149,11 @@ static void record_ending(mfut_future *f, void *arg)
 static bool follows(const struct node *node, const struct node *source)
 {
     return source->endings && same(node->outcome, source->outcome);
+}
+
+static bool was_cancelled(const struct node *node)
+{
+    return node->saw_cancel && node->outcome.code == MFUT_ERR_CANCELLED;
 }
 
 static size_t ended_inputs(const struct node *node)
@@ -219,13 +231,17 @@ static void note_function_call(struct node *node, const mfut_future *parent)
 }
 
 /* Half of these recover from a failure, and the others pass it on. */
-static int transform(mfut_future *parent, mfut_future *result, void *arg)
+static int set_transformed(const struct node *node, const mfut_future *parent, mfut_future *result)
 {
-    struct node *node = arg;
-    note_function_call(node, parent);
     struct outcome input = outcome_of(parent);
     return input.code && node->salt % 2 ? input.code
                                         : set_invented(result, node->salt / 2 + input.value);
+}
+
+static int transform(mfut_future *parent, mfut_future *result, void *node)
+{
+    note_function_call(node, parent);
+    return set_transformed(node, parent, result);
 }
 
 static bool transformed(const struct node *node, bool passes_failure)
@@ -322,7 +338,7 @@ static bool shield_is_due(const struct node *node)
 
 static bool shield_is_right(const struct node *node)
 {
-    return link_is_right(node) || (node->saw_cancel && node->outcome.code == MFUT_ERR_CANCELLED);
+    return link_is_right(node) || was_cancelled(node);
 }
 
 static int poll_a_few_times(mfut_future *result, void *arg)
@@ -348,6 +364,98 @@ static bool poll_is_right(const struct node *node)
     return node->polls_left == 0 && same(node->outcome, invent(node->salt));
 }
 
+static void note_timer_over(void *unused)
+{
+    (void)unused;
+    graph.running--;
+}
+
+static int make_timer(struct node *node, mfut_future *const inputs[], mfut_future **f)
+{
+    (void)inputs;
+    graph.running++;
+    int code = mfut_after((double)(node->salt % 4) * 1e-4, f);
+    return code ? code : mfut_defer(*f, note_timer_over, NULL);
+}
+
+static bool timer_is_right(const struct node *node)
+{
+    return same(node->outcome, (struct outcome){0}) || was_cancelled(node);
+}
+
+static int make_deadline(struct node *node, mfut_future *const inputs[], mfut_future **f)
+{
+    node->expires = node->salt % 2;
+    return mfut_with_timeout(inputs[0], node->expires ? 0 : 3600, f);
+}
+
+static bool deadline_is_right(const struct node *node)
+{
+    return link_is_right(node) || (node->expires && node->outcome.code == MFUT_ERR_TIMEOUT &&
+                                   node->inputs[0]->outcome.code == MFUT_ERR_CANCELLED);
+}
+
+static int run_task(mfut_future *result, void *arg)
+{
+    struct node *node = arg;
+    node->function_calls++;
+    return set_invented(result, node->salt);
+}
+
+static int make_task(struct node *node, mfut_future *const inputs[], mfut_future **f)
+{
+    (void)inputs;
+    return mfut_submit(graph.pool, run_task, node, f);
+}
+
+static bool was_skipped(const struct node *node)
+{
+    return node->function_calls == 0 && was_cancelled(node);
+}
+
+static bool task_is_right(const struct node *node)
+{
+    return was_skipped(node) ||
+           (node->function_calls == 1 && same(node->outcome, invent(node->salt)));
+}
+
+/* This may run ahead of the parent's callbacks, so it cannot look at their record. */
+static int transform_on_pool(mfut_future *parent, mfut_future *result, void *arg)
+{
+    struct node *node = arg;
+    expect(!pthread_equal(pthread_self(), graph.main_thread));
+    node->function_calls++;
+    return set_transformed(node, parent, result);
+}
+
+static int make_then_on(struct node *node, mfut_future *const inputs[], mfut_future **f)
+{
+    return mfut_then_on(graph.pool, inputs[0], transform_on_pool, node, f);
+}
+
+static bool then_on_is_right(const struct node *node)
+{
+    return was_skipped(node) || then_is_right(node);
+}
+
+/* A third of these end at once, and the others hold their slot until the pool gets to them. */
+static int launch(mfut_future *result, void *arg)
+{
+    struct node *node = arg;
+    mfut_future *task;
+    expect(may_call_mpi());
+    if (node->salt % 3 == 0)
+        return run_task(result, node);
+    int code = make_task(node, NULL, &task);
+    return code ? code : mfut_forward(result, &task);
+}
+
+static int make_throttled(struct node *node, mfut_future *const inputs[], mfut_future **f)
+{
+    (void)inputs;
+    return mfut_throttle_submit(graph.throttle, node->salt % 128, launch, node, f);
+}
+
 static const struct kind kinds[] = {
     {"promise", 0, 0, make_promise, promise_is_due, promise_is_right, false},
     {"link", 1, 1, make_link, all_inputs_ended, link_is_right, false},
@@ -357,7 +465,12 @@ static const struct kind kinds[] = {
     {"all", 0, MAX_INPUTS, make_all, all_inputs_ended, all_is_right, false},
     {"any", 1, MAX_INPUTS, make_any, any_is_due, any_is_right, false},
     {"shield", 1, 1, make_shield, shield_is_due, shield_is_right, true},
-    {"poll", 0, 0, make_poll, all_inputs_ended, poll_is_right, false}};
+    {"poll", 0, 0, make_poll, all_inputs_ended, poll_is_right, false},
+    {"timer", 0, 0, make_timer, all_inputs_ended, timer_is_right, false},
+    {"deadline", 1, 1, make_deadline, all_inputs_ended, deadline_is_right, false},
+    {"task", 0, 0, make_task, all_inputs_ended, task_is_right, false},
+    {"then on", 1, 1, make_then_on, all_inputs_ended, then_on_is_right, false},
+    {"throttled", 0, 0, make_throttled, all_inputs_ended, task_is_right, false}};
 
 static const struct kind *const promise_kind = &kinds[0];
 
@@ -563,11 +676,36 @@ static int work(void *arg)
 
 /* The model */
 
+static int meet(mfut_future *result, void *barrier)
+{
+    (void)result;
+    pthread_barrier_wait(barrier);
+    return 0;
+}
+
+/* Once all its threads have met, the pool has finished whatever was queued before. */
+static void flush_pool(void)
+{
+    pthread_barrier_t barrier;
+    mfut_future *tasks[POOL_THREADS];
+    pthread_barrier_init(&barrier, NULL, POOL_THREADS);
+    for (int i = 0; i < POOL_THREADS; i++)
+        expect(mfut_submit(graph.pool, meet, &barrier, &tasks[i]) == 0);
+    expect(mfut_wait_all(tasks, POOL_THREADS) == 0);
+    release_all(tasks, POOL_THREADS);
+    pthread_barrier_destroy(&barrier);
+}
+
+/* One round with no ending is not enough: an earlier ending may queue a task behind its flush. */
 static void let_running_work_end(void)
 {
-    do
+    for (int quiet_rounds = 0; quiet_rounds < 2 && !graph.complaint;) {
+        int endings = graph.endings;
         expect(mfut_progress() == 0);
-    while (graph.running > 0 && !graph.complaint);
+        flush_pool();
+        expect(mfut_progress() == 0);
+        quiet_rounds = graph.running == 0 && graph.endings == endings ? quiet_rounds + 1 : 0;
+    }
 }
 
 static void trace_cancels(void)
@@ -575,7 +713,7 @@ static void trace_cancels(void)
     for (size_t i = graph.count; i-- > 0;) {
         struct node *node = graph.nodes[i];
         node->cancel_may_reach |= node->cancelled;
-        if (!node->cancel_may_reach || node->kind->stops_cancel)
+        if (!(node->cancel_may_reach || node->expires) || node->kind->stops_cancel)
             continue;
         for (size_t j = 0; j < node->input_count; j++)
             node->inputs[j]->cancel_may_reach = true;
@@ -611,7 +749,7 @@ static const char *fault_of(const struct node *node)
         return "did not run each callback once";
     if (!node->endings && node->cancelled && escaped_cancel(node))
         return "lost a request to cancel";
-    if (!node->endings && requested && !passed_cancel_on(node))
+    if (!node->endings && (requested || node->expires) && !passed_cancel_on(node))
         return "kept a request to cancel to itself";
     return NULL;
 }
@@ -643,10 +781,38 @@ static void finish_requests(struct worker *worker)
     }
 }
 
+static void start_pool_and_throttle(void)
+{
+    mfut_throttle_options options = {
+        .struct_size = sizeof options, .max_inflight = MAX_INFLIGHT, .max_bytes = 120};
+    assert_ok(mfut_pool_create(POOL_THREADS, &graph.pool));
+    assert_ok(mfut_throttle_create(&options, &graph.throttle));
+}
+
+static void stop_pool_and_throttle(void)
+{
+    mfut_throttle_stats stats = {.struct_size = sizeof stats};
+    assert_ok(mfut_throttle_get_stats(graph.throttle, &stats));
+    ck_assert(stats.inflight == 0 && stats.bytes == 0 && stats.queued == 0);
+    ck_assert_uint_le(stats.peak_inflight, MAX_INFLIGHT);
+    int code = mfut_throttle_destroy(graph.throttle);
+    bool explained = false, any_failed = false;
+    for (size_t i = 0; i < graph.count; i++) {
+        const struct node *node = graph.nodes[i];
+        if (node->kind->make == make_throttled && node->outcome.code > 0) {
+            any_failed = true;
+            explained |= node->outcome.code == code;
+        }
+    }
+    ck_assert_msg(any_failed ? explained : code == 0, "the throttle ended with %d", code);
+    assert_ok(mfut_pool_destroy(graph.pool));
+}
+
 static void run_graph(int round, uint64_t *random)
 {
     static struct worker workers[THREADS];
     int threads = thread_level == MPI_THREAD_SINGLE ? 1 : THREADS;
+    start_pool_and_throttle();
     for (int i = 0; i < threads; i++)
         workers[i] = (struct worker){.random = next_random(random)};
     for (int i = 1; i < threads; i++)
@@ -659,9 +825,11 @@ static void run_graph(int round, uint64_t *random)
     /* This abandons the promises that are left, so now everything is due. */
     for (size_t i = 0; i < graph.count; i++)
         release_node(graph.nodes[i]);
+    let_running_work_end();
     for (int i = 0; i < threads; i++)
         finish_requests(&workers[i]);
     check_graph(round);
+    stop_pool_and_throttle();
     ck_assert_uint_eq(live_futures(), 0);
     ck_assert_uint_eq(live_requests(), 0);
     while (graph.count > 0) {
