@@ -8,7 +8,8 @@
 const struct plan plan = {
     .name = "allocation_failure", .ranks = "1", .levels = "single multiple", .own_init = true};
 
-static struct fault {
+/* Each thread has its own, so that a pool's timing does not decide which allocation fails. */
+static _Thread_local struct fault {
     long countdown; /* allocations until one fails; negative: none will */
     bool lasting;   /* all fail from then on, until a call has reported it */
     bool struck;
@@ -275,6 +276,67 @@ static void failing_mpi_call(void)
     MPI_Comm_free(&comm);
 }
 
+/* There are enough of them for the heap of timers to grow. */
+static void timers(void)
+{
+    mfut_future *distant[70], *near, *missed;
+    for (size_t i = 0; i < COUNT(distant); i++)
+        retry_into(distant[i], mfut_after(3600, &distant[i]));
+    retry_into(near, mfut_after(0, &near));
+    retry_into(missed, mfut_with_timeout(distant[0], 0, &missed));
+    assert_ok(mfut_wait(near));
+    assert_code(mfut_wait(missed), MFUT_ERR_TIMEOUT);
+    assert_message(mfut_error_message(missed), MFUT_ERR_TIMEOUT, "seconds");
+    release_all(distant, COUNT(distant));
+    RELEASE(near, missed);
+}
+
+static int give_one(mfut_future *result, void *witness)
+{
+    witness_destroy(witness);
+    return set_int(result, 1);
+}
+
+static void pools(void)
+{
+    struct witness ran = {0};
+    mfut_pool *pool;
+    mfut_future *task, *child;
+    retry_into(pool, mfut_pool_create(3, &pool));
+    retry_into(task, mfut_submit(pool, give_one, &ran, &task));
+    retry_into(child, mfut_then_on(pool, task, add_one, &ran, &child));
+    assert_ok(mfut_pool_destroy(pool));
+    assert_int(child, 2);
+    ck_assert_int_eq(ran.calls, 2);
+    RELEASE(task, child);
+}
+
+static int link_launch(mfut_future *result, void *source)
+{
+    return mfut_set_from(result, source);
+}
+
+static void throttles(void)
+{
+    struct witness ran = {0};
+    mfut_throttle_options options = {sizeof options, .max_inflight = 1, .max_queued = 1};
+    mfut_throttle *t;
+    mfut_future *work = promise(), *first, *second, *ready, *drain;
+    retry_into(t, mfut_throttle_create(&options, &t));
+    retry_into(first, mfut_throttle_submit(t, 1, link_launch, work, &first));
+    retry_into(second, mfut_throttle_submit(t, 1, give_one, &ran, &second));
+    retry_unless(mfut_throttle_submit(t, 1, give_one, &ran, NULL), MFUT_ERR_LIMIT, true);
+    retry_into(ready, mfut_throttle_ready(t, &ready));
+    retry_into(drain, mfut_throttle_drain(t, &drain));
+    assert_ok(mfut_set_error(work, APP_ERROR, "cell %d", 12));
+    assert_code(code_of(drain), APP_ERROR);
+    assert_message(mfut_error_message(drain), APP_ERROR, "cell 12");
+    assert_empty(ready);
+    ck_assert_int_eq(ran.calls, 1);
+    assert_ok(mfut_throttle_destroy(t));
+    RELEASE(work, first, second, ready, drain);
+}
+
 static void finalizing(void)
 {
     struct witness seen = {0};
@@ -324,7 +386,56 @@ STORY_TEST(a_refused_request_leaves_its_future_alone, requests)
 STORY_TEST(a_refused_operation_was_never_started, messages)
 STORY_TEST(a_message_that_finds_no_memory_stays_in_mpi, message_of_any_size)
 STORY_TEST(an_mpi_error_is_reported_although_its_text_is_lost, failing_mpi_call)
+STORY_TEST(a_refused_timer_leaves_the_others_alone, timers)
+STORY_TEST(a_refused_pool_or_task_leaves_nothing_running, pools)
+STORY_TEST(a_refused_item_takes_no_place_in_a_throttle, throttles)
 STORY_TEST(finalizing_needs_no_memory, finalizing)
+
+struct starved {
+    mfut_pool *pool;
+    mfut_future *never;
+    struct witness ran;
+};
+
+static int wait_with_no_spare_thread(mfut_future *result, void *arg)
+{
+    struct starved *starved = arg;
+    (void)result;
+    int code = mfut_submit(starved->pool, give_one, &starved->ran, NULL);
+    fault.countdown = 0;
+    return code ? code : mfut_wait(starved->never);
+}
+
+START_TEST(a_wait_that_would_starve_its_pool_fails_if_no_thread_can_start)
+{
+    assert_ok(mfut_init(NULL));
+    struct starved starved = {.never = promise()};
+    mfut_future *task;
+    assert_ok(mfut_pool_create(1, &starved.pool));
+    assert_ok(mfut_submit(starved.pool, wait_with_no_spare_thread, &starved, &task));
+    assert_fails(mfut_wait(task), MFUT_ERR_LIMIT, "spare thread");
+    assert_ok(mfut_pool_destroy(starved.pool));
+    ck_assert_int_eq(starved.ran.calls, 1);
+    RELEASE(task, starved.never);
+    assert_ok(mfut_finalize());
+}
+END_TEST
+
+START_TEST(a_then_function_that_outlives_its_pool_fails_if_no_thread_can_start)
+{
+    assert_ok(mfut_init(NULL));
+    mfut_pool *pool;
+    mfut_future *parent = promise(), *child;
+    assert_ok(mfut_pool_create(1, &pool));
+    assert_ok(mfut_then_on(pool, parent, add_one, NULL, &child));
+    assert_ok(mfut_pool_destroy(pool));
+    fault = (struct fault){.countdown = 0};
+    assert_ok(set_int(parent, 1));
+    assert_fails(mfut_wait(child), MFUT_ERR_LIMIT, "no thread");
+    RELEASE(parent, child);
+    assert_ok(mfut_finalize());
+}
+END_TEST
 
 void add_tests(TCase *tests)
 {
@@ -338,5 +449,10 @@ void add_tests(TCase *tests)
     tcase_add_test(tests, a_refused_operation_was_never_started);
     tcase_add_test(tests, a_message_that_finds_no_memory_stays_in_mpi);
     tcase_add_test(tests, an_mpi_error_is_reported_although_its_text_is_lost);
+    tcase_add_test(tests, a_refused_timer_leaves_the_others_alone);
+    tcase_add_test(tests, a_refused_pool_or_task_leaves_nothing_running);
+    tcase_add_test(tests, a_refused_item_takes_no_place_in_a_throttle);
     tcase_add_test(tests, finalizing_needs_no_memory);
+    tcase_add_test(tests, a_wait_that_would_starve_its_pool_fails_if_no_thread_can_start);
+    tcase_add_test(tests, a_then_function_that_outlives_its_pool_fails_if_no_thread_can_start);
 }
