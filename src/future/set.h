@@ -17,8 +17,10 @@ void mfi_abandon_and_unlock(mfut_future *promise, const char *why);
 HOT_INLINE int refusal_to_set(const mfut_future *f)
 {
     enum role role = load_relaxed(&f->role);
-    if (unlikely(load_relaxed(&f->state) != STATE_PENDING || role > ROLE_RESULT))
+    if (unlikely(load_relaxed(&f->state) != STATE_PENDING))
         return MFUT_ERR_ALREADY_SET;
+    if (unlikely(role > ROLE_RESULT))
+        return has_flag(f, FLAG_SHIELD) ? MFUT_ERR_STATE : MFUT_ERR_ALREADY_SET;
     return likely(role != ROLE_AUTOMATIC) ? 0 : MFUT_ERR_STATE;
 }
 

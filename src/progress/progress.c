@@ -7,6 +7,7 @@
 
 THREAD_LOCAL unsigned mfi_wait_depth;
 THREAD_LOCAL const struct scope *mfi_testing_in;
+THREAD_LOCAL void (*mfi_on_nested_pass)(void);
 void (*mfi_nudge_mpi)(void);
 _Atomic size_t mfi_live_requests;
 
@@ -63,6 +64,11 @@ bool mfi_pass_would_sample(size_t budget)
 HOT_INLINE size_t poll_everything(struct scope *scope, const struct pass *pass)
 {
     size_t events = run_waiting_callbacks(scope);
+    if (unlikely(scope->outer) && mfi_on_nested_pass) {
+        void (*hook)(void) = mfi_on_nested_pass;
+        mfi_on_nested_pass = NULL;
+        hook();
+    }
     if (queue_has_work(QUEUE_REQUESTS))
         events += mfi_queue_poll(scope, QUEUE_REQUESTS, pass->budget);
     if (unlikely(queue_has_work(QUEUE_PROBES)))

@@ -23,6 +23,9 @@ INTERNAL THREAD_LOCAL unsigned mfi_wait_depth;
  * test is still on the stack, and its hook need not start another. */
 INTERNAL THREAD_LOCAL const struct scope *mfi_testing_in;
 
+/* If set, this thread's next pass from inside a callback clears it and calls it, in its scope. */
+INTERNAL THREAD_LOCAL void (*mfi_on_nested_pass)(void);
+
 /* Lets MPI progress. Set before the library first runs. */
 INTERNAL void (*mfi_nudge_mpi)(void);
 

@@ -25,13 +25,17 @@ static bool only_waits(const mfut_future *f)
     return f->upstream || (f->producer && f->producer->type->is_passive);
 }
 
+/* Callbacks are left to the scope, since one may wait for a promise that the sweep meets later. */
 static void abandon_or_count(mfut_future *f, void *arg)
 {
     struct census *census = arg;
     spin_lock(&f->lock);
     if (is_unset_promise(f) && !has_flag(f, FLAG_HANDLER_RUNNING)) {
         census->working++;
-        mfi_abandon_and_unlock(f, "abandoned: the promise was still unset at mfut_finalize");
+        f->outcome = outcome_of_literal(MFUT_ERR_ABANDONED,
+                                        "abandoned: the promise was still unset at mfut_finalize");
+        if (end_and_unlock(f))
+            agenda_add_future(&mfi_scope->agenda, f);
         return;
     }
     if (only_waits(f))
@@ -39,6 +43,12 @@ static void abandon_or_count(mfut_future *f, void *arg)
     else if (!future_is_settled(f))
         census->working++;
     spin_unlock(&f->lock);
+}
+
+/* For a callback of something cancelled, which may be waiting for an unset promise. */
+static void abandon_early(void)
+{
+    mfi_future_visit_all(abandon_or_count, &(struct census){0});
 }
 
 static void break_link(mfut_future *f, void *unused)
@@ -68,13 +78,17 @@ static bool all_settled(void *unused)
 void mfi_drain_futures(void)
 {
     size_t stuck_before = 0;
+    if (all_settled(NULL)) /* a sweep visits every slot that was ever used */
+        return;
     for (;;) {
         int64_t start = clock_now();
         struct census census = {0};
+        mfi_on_nested_pass = abandon_early;
         visit_in_scope(cancel_one, NULL);
         if (atomic_load(&mfi_backlog_waits)) /* cancel handlers get their chance to set */
             mfi_run_backlog();
-        mfi_future_visit_all(abandon_or_count, &census);
+        mfi_on_nested_pass = NULL;
+        visit_in_scope(abandon_or_count, &census);
         size_t stuck = census.working ? 0 : census.waiting;
         if (stuck && stuck == stuck_before)
             visit_in_scope(break_link, NULL);
