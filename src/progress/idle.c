@@ -8,12 +8,16 @@
 
 enum { SPINS = 128, ROUNDS_PER_YIELD = 16 };
 #define YIELD_TIME (200 * MICROSECOND)
+#define SLOW_YIELD (2 * MICROSECOND)
 #define LONG_LOOK (20 * MICROSECOND)
 #define POLLING_TIME (30 * MICROSECOND)
 
+/* A slow yield means that another thread ran on this core. That may be the one that this thread
+ * waits for, which spinning would only hold up. */
 bool mfi_idle_is_sleepy(struct idler *idler)
 {
-    if (idler->rounds < SPINS) {
+    static THREAD_LOCAL bool shares_core;
+    if (idler->rounds < SPINS && !shares_core) {
         idler->rounds++;
         cpu_relax();
         return false;
@@ -26,6 +30,7 @@ bool mfi_idle_is_sleepy(struct idler *idler)
     if (now >= idler->awake_until)
         return true;
     sched_yield();
+    shares_core = clock_now() - now > SLOW_YIELD;
     return false;
 }
 
