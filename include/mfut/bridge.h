@@ -21,7 +21,8 @@ extern "C" {
 
 /* MPICH aborts just past 262,000 live requests, so the library stops short of that. It holds at
  * most MFUT_MAX_REQUESTS of mfut_request's, and MFUT_MAX_MPI_REQUESTS of those and of pending MPI
- * operations together. One more is MFUT_ERR_LIMIT. */
+ * operations together. One more is MFUT_ERR_LIMIT, except for mfut_from_request: its request
+ * exists already, so it counts but is never refused. */
 #define MFUT_MAX_REQUESTS 120000
 #define MFUT_MAX_MPI_REQUESTS 240000
 

@@ -110,6 +110,7 @@ HOT_INLINE int prepare(const char *call, const char *what, bool needs_request,
     }
     operation->pollable.producer.future = f;
     operation->what = what;
+    operation->request = MPI_REQUEST_NULL;
     operation->cancellable = operation->borrowed = false;
     *prepared = operation;
     return 0;
@@ -128,6 +129,12 @@ HOT_INLINE int launch(const char *call, struct operation *operation, int error,
     cell_free(operation);
     future_discard(f);
     return mfi_fail_mpi(call, what, error);
+}
+
+/* In MPICH 5, a call that has run the application's own error handler returns MPI_SUCCESS. */
+HOT_INLINE int error_of_start(const struct operation *operation, int error)
+{
+    return error == MPI_SUCCESS && operation->request == MPI_REQUEST_NULL ? MPI_ERR_OTHER : error;
 }
 
 /* Most small sends are over at once, and must not count against the limit until a pass says so. */
@@ -155,6 +162,7 @@ int mfut_isend(const void *buf, int count, MPI_Datatype type, int dest, int tag,
     if (code)
         return code;
     int error = MPI_Isend(buf, count, type, dest, tag, comm, &operation->request);
+    error = error_of_start(operation, error);
     if (error == MPI_SUCCESS && ends_at_once(operation, f))
         return 0;
     return launch(__func__, operation, error, f);
@@ -169,8 +177,8 @@ int mfut_irecv(void *buf, int count, MPI_Datatype type, int source, int tag, MPI
     if (code)
         return code;
     operation->cancellable = true;
-    return launch(__func__, operation,
-                  MPI_Irecv(buf, count, type, source, tag, comm, &operation->request), f);
+    int error = MPI_Irecv(buf, count, type, source, tag, comm, &operation->request);
+    return launch(__func__, operation, error_of_start(operation, error), f);
 }
 
 int mfut_from_request(MPI_Request *request, unsigned flags, mfut_future **f)
