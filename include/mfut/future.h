@@ -104,7 +104,8 @@ MFUT_API int mfut_wait(mfut_future *f);
 /** Wait as mfut_wait does, for a limited time.
  *
  * Returns MFUT_ERR_PENDING if the time ran out; the future is not affected. 0 seconds tests, with
- * one pass of progress, and INFINITY waits without a limit. */
+ * one pass of progress, and INFINITY waits without a limit. A limited wait for the result of a
+ * function that this thread is running just runs out. */
 MFUT_API int mfut_wait_for(mfut_future *f, double seconds);
 
 /** Wait until all futures have succeeded, or one has not.

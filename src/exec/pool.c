@@ -62,7 +62,10 @@ static int start_thread(mfut_pool *pool)
         spin_lock(&pool->lock);
         pool->threads--;
         pool->searching--;
+        struct bell *destroyer = pool->destroyer;
         spin_unlock(&pool->lock);
+        if (destroyer)
+            mfi_bell_ring(destroyer);
         counter_add(&pool->references, -1);
     }
     return error;
