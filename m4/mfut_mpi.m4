@@ -74,6 +74,7 @@ AC_SUBST([MPI_FAMILY])
 
 AC_CHECK_DECL([MPIX_Grequest_start], [AC_CHECK_FUNCS([MPIX_Grequest_start])], [],
   [[#include <mpi.h>]])
+AC_CHECK_FUNCS([MPI_Isend_c MPI_Request_get_status_all])
 AC_CHECK_MEMBERS([MPI_Status.count_hi_and_cancelled, MPI_Status._ucount], [], [],
   [[#include <mpi.h>]])
 CPPFLAGS=$mfut_user_cppflags

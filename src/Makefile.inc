@@ -44,9 +44,14 @@ libmfut_la_SOURCES = \
 	src/future/set.c \
 	src/future/set.h \
 	src/future/watch.c \
+	src/grequest/directory.c \
+	src/grequest/directory.h \
+	src/grequest/drive.c \
+	src/grequest/drive.h \
 	src/grequest/quirks.c \
 	src/grequest/quirks.h \
 	src/grequest/request.c \
+	src/grequest/request.h \
 	src/grequest/status.h \
 	src/mpi/operation.c \
 	src/mpi/operation.h \
@@ -61,13 +66,17 @@ libmfut_la_SOURCES = \
 	src/progress/pollable.h \
 	src/progress/progress.c \
 	src/progress/progress.h \
+	src/progress/thread.c \
+	src/progress/thread.h \
 	src/progress/timer.c \
 	src/progress/timer.h \
 	src/progress/wait.c \
 	src/progress/wait.h \
 	src/runtime/drain.c \
 	src/runtime/drain.h \
-	src/runtime/init.c
+	src/runtime/init.c \
+	src/runtime/settings.c \
+	src/runtime/settings.h
 libmfut_la_CPPFLAGS = $(LIBRARY_CPPFLAGS)
 libmfut_la_CFLAGS = $(LIBRARY_CFLAGS)
 libmfut_la_LIBADD = $(MPI_LIBS)
@@ -81,3 +90,10 @@ libmfut_faulty_la_CPPFLAGS = $(LIBRARY_CPPFLAGS) -DMFUT_FAULT_INJECTION
 libmfut_faulty_la_CFLAGS = $(AM_CFLAGS)
 libmfut_faulty_la_LIBADD = $(MPI_LIBS)
 libmfut_faulty_la_LDFLAGS = -static
+
+lib_LTLIBRARIES += libmfut-pmpi.la
+libmfut_pmpi_la_SOURCES = src/pmpi/blocking.c src/pmpi/completion.c src/pmpi/wrap.h
+libmfut_pmpi_la_CPPFLAGS = $(LIBRARY_CPPFLAGS)
+libmfut_pmpi_la_CFLAGS = $(LIBRARY_CFLAGS)
+libmfut_pmpi_la_LIBADD = libmfut.la $(MPI_LIBS)
+libmfut_pmpi_la_LDFLAGS = -version-info 0:0:0 -no-undefined

@@ -4,7 +4,7 @@
 #ifndef MFUT_EXTENSION_H
 #define MFUT_EXTENSION_H
 
-#include <mfut/future.h>
+#include <mfut/bridge.h>
 
 /* A kind of value. Its address is its identity. */
 typedef struct {
@@ -39,5 +39,31 @@ typedef struct mfut_ext_source {
 /* Adds a source, which must be static, for the life of the process. Adding it again does nothing.
  */
 MFUT_API void mfut_ext_add_source(mfut_ext_source *source);
+
+/* Says that a source has begun (1) or ceased (-1) to need polling even when no future is pending.
+ */
+MFUT_API void mfut_ext_count_server(int change);
+
+/* The rest is for the wrappers of MPI's calls. */
+
+typedef enum {
+    MFUT_EXT_NO_NEED,    /* nothing is pending, or this is mfut's own call */
+    MFUT_EXT_IF_BLOCKED, /* the call comes from a callback */
+    MFUT_EXT_ALWAYS
+} mfut_ext_need;
+
+MFUT_API mfut_ext_need mfut_ext_need_to_drive(void);
+
+/* One pass of progress for a thread that is about to test `requests`, which may be NULL. */
+MFUT_API void mfut_ext_drive(int count, const MPI_Request requests[], bool blocking);
+
+MFUT_API void mfut_ext_empty_status(MPI_Status *status);
+
+/* Whether MPI_Test would take the failure of a receive on comm to another error handler than
+ * MPI_Recv does. */
+MFUT_API bool mfut_ext_test_misroutes_errors(MPI_Comm comm);
+
+/* Says on stderr if the MPI in this process is not the kind that mfut was built for. */
+MFUT_API void mfut_ext_warn_of_other_mpi(const char *who);
 
 #endif

@@ -59,6 +59,11 @@ MFUT_API const char *mfut_strerror(int code);
  * before the first failure, and stays valid until this thread's next mfut call. */
 MFUT_API const char *mfut_last_error(void);
 
+/* Asks for a thread that makes progress while the program computes or sits in any MPI call, as
+ * MFUT_PROGRESS=thread in the environment does. It needs MPI_THREAD_MULTIPLE. It stands back while
+ * the program drives, sleeps when idle, and runs until the last mfut_finalize. */
+enum { MFUT_PROGRESS_THREAD = 1 };
+
 typedef struct {
     size_t struct_size;
     uint64_t flags;
@@ -70,8 +75,10 @@ typedef struct {
  * rank takes part. Calls nest, so each library in a process can have its own pair of mfut_init and
  * mfut_finalize, and the library can be started again after the last mfut_finalize.
  *
- * Errors: MFUT_ERR_STATE if MPI is not running, or while the last mfut_finalize runs;
- * MFUT_ERR_THREAD on the wrong thread; MFUT_ERR_ARG for bad options. */
+ * Errors: MFUT_ERR_STATE if MPI is not running or is not the kind that mfut was built for, or while
+ * the last mfut_finalize runs; MFUT_ERR_THREAD on the wrong thread, or for a progress thread below
+ * MPI_THREAD_MULTIPLE; MFUT_ERR_ARG for bad options or a bad MFUT_PROGRESS; MFUT_ERR_LIMIT if the
+ * system refuses the thread. */
 MFUT_API int mfut_init(const mfut_options *options);
 
 /** Undo one mfut_init.

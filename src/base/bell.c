@@ -24,10 +24,8 @@ void mfi_bell_sleep(struct bell *bell, unsigned ticket, int64_t until)
     mfi_bell_leave(bell);
 }
 
-void mfi_bell_ring(struct bell *bell)
+void mfi_bell_wake(struct bell *bell)
 {
-    if (atomic_load(&bell->listeners) == 0)
-        return;
     pthread_mutex_lock(&bell->mutex);
     atomic_fetch_add(&bell->rings, 1);
     pthread_mutex_unlock(&bell->mutex);

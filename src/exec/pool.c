@@ -65,7 +65,7 @@ static int start_thread(mfut_pool *pool)
         struct bell *destroyer = pool->destroyer;
         spin_unlock(&pool->lock);
         if (destroyer)
-            mfi_bell_ring(destroyer);
+            bell_ring(destroyer);
         counter_add(&pool->references, -1);
     }
     return error;
@@ -205,7 +205,7 @@ static void leave_and_unlock(mfut_pool *pool)
     struct bell *destroyer = --pool->threads == 0 ? pool->destroyer : NULL;
     unlock_and_recruit(pool);
     if (destroyer)
-        mfi_bell_ring(destroyer);
+        bell_ring(destroyer);
     if (joins)
         pthread_join(before, NULL);
 }

@@ -143,7 +143,7 @@ static void finish_item(struct watcher *watcher, mfut_future *f)
     if (ends_drain)
         mfi_throttle_end_drains(t);
     if (destroyer)
-        mfi_bell_ring(destroyer);
+        bell_ring(destroyer);
 }
 
 static void note_failure(struct item *item, const struct outcome *outcome)

@@ -110,7 +110,7 @@ static bool backlog_add(struct agenda *work)
         atomic_store(&mfi_backlog_waits, true);
     spin_unlock(&backlog_lock);
     if (first)
-        mfi_bell_ring(&mfi_progress_bell);
+        bell_ring(&mfi_progress_bell);
     return open;
 }
 

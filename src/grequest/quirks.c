@@ -1,16 +1,62 @@
 #include "grequest/quirks.h"
 
+#include "base/error.h"
 #include "base/lock.h"
 
+#include <mfut/extension.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
+
+#ifdef OPEN_MPI
+#define BUILT_FOR_OPEN_MPI true
+#else
+#define BUILT_FOR_OPEN_MPI false
+#endif
+
+/* MPICH's versions share an ABI, so a build for one may run on another. */
+static long mpich_major; /* 0 for other libraries; written by mfi_quirks_start */
+
+/* The first line of the library's description. This call takes no handle, so any MPI can bear it,
+ * given room for the longest text of any. */
+enum { NAME_ROOM = 8192 + MPI_MAX_LIBRARY_VERSION_STRING };
+static void name_library(char name[NAME_ROOM])
+{
+    int length = 0;
+    name[0] = '\0';
+    PMPI_Get_library_version(name, &length);
+    name[strcspn(name, ",\n")] = '\0';
+}
+
+int mfi_check_mpi_library(const char *who)
+{
+    char name[NAME_ROOM];
+    name_library(name);
+    if (!strstr(name, BUILT_FOR_OPEN_MPI ? "MPICH" : "Open MPI"))
+        return 0;
+    return fail(MFUT_ERR_STATE,
+                "%s: this mfut was built for %s, but the process runs on %s; build it again with "
+                "that MPI's compiler wrapper as MPICC",
+                who, BUILT_FOR_OPEN_MPI ? "Open MPI" : "MPICH", name);
+}
+
+void mfut_ext_warn_of_other_mpi(const char *who)
+{
+    if (mfi_check_mpi_library(who))
+        (void)fprintf(stderr, "%s\n", mfut_last_error());
+}
+
+static long find_mpich_major(void)
+{
+    static const char prefix[] = "MPICH Version:";
+    char name[NAME_ROOM];
+    name_library(name);
+    return strncmp(name, prefix, sizeof prefix - 1) == 0
+               ? strtol(name + sizeof prefix - 1, NULL, 10)
+               : 0;
+}
 
 #ifdef HAVE_MPIX_GREQUEST_START
-
-bool mfi_mpi_has_poll_hook(void)
-{
-    return true;
-}
 
 /* The status that these two get may be derived from MPI_STATUSES_IGNORE: never touch it. */
 static int poll_hook(void *state, MPI_Status *status)
@@ -68,11 +114,6 @@ static void widen_batches(int thread_level)
 
 #else
 
-bool mfi_mpi_has_poll_hook(void)
-{
-    return false;
-}
-
 int mfi_start_grequest(void *state, MPI_Request *request)
 {
     return MPI_Grequest_start(mfi_request_query, mfi_request_free, mfi_request_cancel, state,
@@ -122,6 +163,7 @@ void mfi_quirks_nudge(void)
 
 int mfi_quirks_start(int thread_level)
 {
+    mpich_major = find_mpich_major();
     int error = PMPI_Grequest_start(query_idle, free_idle, cancel_idle, NULL, &idle_request);
     if (error == MPI_SUCCESS)
         widen_batches(thread_level);
@@ -134,26 +176,40 @@ void mfi_quirks_stop(void)
     PMPI_Wait(&idle_request, MPI_STATUS_IGNORE);
 }
 
-static bool handler_is_fatal(MPI_Comm comm)
+/* The handle is good only for comparing. */
+static MPI_Errhandler handler_of(MPI_Comm comm)
 {
     MPI_Errhandler handler = MPI_ERRHANDLER_NULL;
     if (PMPI_Comm_get_errhandler(comm, &handler) != MPI_SUCCESS)
-        return false;
-    bool fatal = handler == MPI_ERRORS_ARE_FATAL;
+        return MPI_ERRHANDLER_NULL;
+    MPI_Errhandler copy = handler;
+    PMPI_Errhandler_free(&copy);
+    return handler;
+}
+
+static bool handler_is_fatal(MPI_Comm comm)
+{
+    MPI_Errhandler handler = handler_of(comm);
 #ifdef MPI_ERRORS_ABORT
-    fatal = fatal || handler == MPI_ERRORS_ABORT;
+    if (handler == MPI_ERRORS_ABORT)
+        return true;
 #endif
-    PMPI_Errhandler_free(&handler);
-    return fatal;
+    return handler == MPI_ERRORS_ARE_FATAL;
 }
 
 /* A generalized request has no communicator, so its error goes to MPI_COMM_WORLD's handler. MPICH 5
  * also returns it if MPI_COMM_SELF's handler does. */
 bool mfi_request_errors_are_fatal(void)
 {
-#if defined(MPICH_NUMVERSION) && MPICH_NUMVERSION >= 50000000
-    if (!handler_is_fatal(MPI_COMM_SELF))
+    return handler_is_fatal(MPI_COMM_WORLD) && (mpich_major < 5 || handler_is_fatal(MPI_COMM_SELF));
+}
+
+/* Before MPICH 5, a request between two ranks forgets its communicator. */
+bool mfut_ext_test_misroutes_errors(MPI_Comm comm)
+{
+    if (mpich_major == 0 || mpich_major >= 5 || comm == MPI_COMM_WORLD || comm == MPI_COMM_NULL)
         return false;
-#endif
-    return handler_is_fatal(MPI_COMM_WORLD);
+    MPI_Errhandler handler = handler_of(comm);
+    return handler != handler_of(MPI_COMM_WORLD) ||
+           (handler != MPI_ERRORS_ARE_FATAL && handler != MPI_ERRORS_RETURN);
 }

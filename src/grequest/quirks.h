@@ -6,6 +6,9 @@
 
 #include <mpi.h>
 
+/* MFUT_ERR_STATE if the MPI in this process is not the kind that mfut was built for. */
+int mfi_check_mpi_library(const char *who);
+
 /* The first is for the first mfut_init, the second for the start of MPI_Finalize. */
 int mfi_quirks_start(int thread_level);
 void mfi_quirks_stop(void);
@@ -14,7 +17,11 @@ void mfi_quirks_stop(void);
 void mfi_quirks_nudge(void);
 
 /* Whether MPI's wait and test calls run the poll and wait hooks of a request. */
-bool mfi_mpi_has_poll_hook(void);
+#ifdef HAVE_MPIX_GREQUEST_START
+#define HAS_POLL_HOOK true
+#else
+#define HAS_POLL_HOOK false
+#endif
 
 /* The hooks of a request. `poll` makes one pass; `wait` returns once the request is complete. */
 int mfi_request_query(void *state, MPI_Status *status);

@@ -3,31 +3,22 @@
  * MPICH 4 holds its global lock while it runs the cancel and free hooks, so those two may neither
  * call MPI nor run anything of the application's. A request therefore has no reference to its
  * future: it watches it while it is pending, and copies what it needs when it completes. */
+#include "grequest/request.h"
+
 #include "base/options.h"
 #include "future/cancel.h"
 #include "future/read.h"
+#include "grequest/directory.h"
+#include "grequest/drive.h"
 #include "grequest/status.h"
 #include "progress/budget.h"
-#include "progress/idle.h"
-#include "progress/progress.h"
-#include "progress/wait.h"
+#include "progress/thread.h"
 
 #include <stdio.h>
 
-struct request {
-    struct watcher watcher;
-    _Atomic(mfut_future *) future; /* NULL once complete; the store publishes the next two */
-    MPI_Status status;
-    _Atomic(char *) complaint; /* a failure's message, until it is printed */
-    MPI_Request handle;
-    /* MPI's until the free hook, which may come before or after completion; the watcher's; and a
-     * noted cancel's. */
-    _Atomic size_t references;
-    struct job cancellation;
-};
 FITS_IN_CELL(struct request);
 
-static void release_request(struct request *request)
+void mfi_request_release(struct request *request)
 {
     if (counter_add(&request->references, -1) != 0)
         return;
@@ -40,9 +31,11 @@ static void release_request(struct request *request)
 
 HOT_INLINE void complete(struct request *request)
 {
+    if (mfi_wrapped)
+        mfi_directory_remove(request);
     store_release(&request->future, NULL);
     PMPI_Grequest_complete(request->handle);
-    release_request(request);
+    mfi_request_release(request);
 }
 
 static void complete_quietly(struct watcher *watcher, mfut_future *f)
@@ -99,12 +92,11 @@ int mfi_request_query(void *state, MPI_Status *status)
 
 int mfi_request_free(void *state)
 {
-    release_request(state);
+    mfi_request_release(state);
     return MPI_SUCCESS;
 }
 
-/* The request's future, with a hold on it, or NULL if the request is complete. */
-static mfut_future *hold_future(struct request *request)
+mfut_future *mfi_request_hold_future(struct request *request)
 {
     mfut_future *f = atomic_load(&request->future);
     if (!f || !mfi_future_try_hold(f))
@@ -118,12 +110,12 @@ static mfut_future *hold_future(struct request *request)
 static void cancel_future(struct job *job)
 {
     struct request *request = container_of(job, struct request, cancellation);
-    mfut_future *f = hold_future(request);
+    mfut_future *f = mfi_request_hold_future(request);
     if (f) {
         mfi_cancel(f);
         mfi_future_unhold(f);
     }
-    release_request(request);
+    mfi_request_release(request);
 }
 
 /* Calls of MPI on one request do not overlap, so `cancellation.run` needs no lock. */
@@ -135,72 +127,8 @@ int mfi_request_cancel(void *state, int complete)
     request->cancellation = (struct job){.run = cancel_future};
     counter_add(&request->references, 1);
     if (!mfi_backlog_add_job(&request->cancellation))
-        release_request(request);
+        mfi_request_release(request);
     return MPI_SUCCESS;
-}
-
-/* A hook cannot refuse to nest as an mfut wait does, since its error would abort the job. Past the
- * limit it polls only what it waits for, unless that has not been enough for a long while. */
-static bool must_stay_narrow(void)
-{
-    static THREAD_LOCAL unsigned depth;
-    static THREAD_LOCAL int64_t until;
-    bool same_level = depth == mfi_wait_depth;
-    depth = mfi_wait_depth;
-    if (depth < MFUT_MAX_WAIT_DEPTH)
-        return false;
-    if (!same_level)
-        until = clock_now() + 20 * MILLISECOND;
-    return clock_now() < until;
-}
-
-/* The pass of a hook that has more to do than usual: `f` may be worth polling, or the wait may be
- * inside one of its callbacks, behind which the request would never get its turn. */
-static NOINLINE bool drive_towards(struct request *request, struct pass *pass)
-{
-    mfut_future *f = hold_future(request);
-    if (!f)
-        return true;
-    bool active = mfi_inside_callback_of(f) && mfi_future_unwatch(f, &request->watcher);
-    if (active) {
-        request->watcher.type->run(&request->watcher, f);
-    } else {
-        pass->awaited = f;
-        pass->narrow = must_stay_narrow();
-        active = (mfi_worker_hooks && mfi_worker_hooks->help(f)) || mfi_progress_pass(pass);
-    }
-    mfi_future_unhold(f);
-    return active;
-}
-
-/* A thread that is inside MPI may call it, whichever thread it is. */
-HOT_INLINE void drive(struct request *request, bool blocking)
-{
-    struct pass pass = {.budget = BUDGET_OF_HOOK, .blocking = blocking};
-    if (unlikely(mfi_scope) && !blocking && mfi_testing_in == mfi_scope)
-        return;
-    mfi_mpi_grants++;
-    bool active = unlikely(mfi_scope || mfi_pass_would_sample(pass.budget))
-                      ? drive_towards(request, &pass)
-                      : mfi_progress_pass(&pass);
-    mfi_mpi_grants--;
-    mfi_idle_politely(active);
-}
-
-void mfi_request_poll(void *state)
-{
-    struct request *request = state;
-    if (load_relaxed(&request->future))
-        drive(request, false);
-}
-
-/* MPI calls this for one request at a time, so it drives all futures. It never sleeps, because it
- * cannot see the ordinary requests in the same array. */
-void mfi_request_wait(void *state)
-{
-    struct request *request = state;
-    while (load_relaxed(&request->future))
-        drive(request, true);
 }
 
 static int check_can_make_request(const char *call)
@@ -213,9 +141,12 @@ static int check_can_make_request(const char *call)
                     "%s: %d requests are live, which is the limit; wait for some, or give many "
                     "futures one request with mfut_collect_all",
                     call, MFUT_MAX_REQUESTS);
-    if (unlikely(!mfi_mpi_has_poll_hook()))
-        return fail(MFUT_ERR_STATE,
-                    "%s: this MPI has no poll hook, so nothing would drive the request", call);
+    if (unlikely(!HAS_POLL_HOOK && !mfi_wrapped && !mfi_progress_thread_runs()))
+        return fail(
+            MFUT_ERR_STATE,
+            "%s: nothing would drive the request, since this MPI has no poll hook; link "
+            "-lmfut-pmpi ahead of MPI, as pkg-config --libs mfut does, or set MFUT_PROGRESS=thread",
+            call);
     return check_room_for_request(call);
 }
 
@@ -248,6 +179,8 @@ static int make_request(const char *call, mfut_future *f, unsigned flags, MPI_Re
                     error);
     }
     counter_add(&mfi_live_requests, 1);
+    if (mfi_wrapped)
+        mfi_directory_add(request);
     *handle = request->handle;
     if ((unlikely(mfi_scope) && mfi_inside_callback_of(f)) ||
         !future_watch_before(f, STATE_SETTLED, &request->watcher))

@@ -23,6 +23,11 @@ void mfi_operations_start(void)
     mfi_empty_status.MPI_ERROR = MPI_SUCCESS;
 }
 
+void mfut_ext_empty_status(MPI_Status *status)
+{
+    *status = mfi_empty_status;
+}
+
 static void describe(int error, char text[MPI_MAX_ERROR_STRING])
 {
     int length = 0;

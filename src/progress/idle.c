@@ -1,7 +1,6 @@
 #include "progress/idle.h"
 
 #include "progress/pollable.h"
-#include "progress/progress.h"
 #include "progress/timer.h"
 
 #include <sched.h>
@@ -34,6 +33,16 @@ bool mfi_idle_is_sleepy(struct idler *idler)
     return false;
 }
 
+bool mfi_idle_after_pass(struct idler *idler, struct pass *pass, bool active)
+{
+    if (active)
+        *idler = (struct idler){0};
+    bool sleepy = !active && mfi_idle_is_sleepy(idler);
+    bool sweeps = sleepy && mfi_pass_would_sample(pass->budget);
+    pass->budget = sweeps ? SIZE_MAX : BUDGET_OF_CALL;
+    return sleepy && !sweeps;
+}
+
 /* A large transfer or a collective may need thousands of calls into MPI before any request shows
  * it, and at one call a nap it would crawl. MPI does not say whether a call did anything, but one
  * that did takes much longer than the quickest. */
@@ -59,7 +68,7 @@ static bool mpi_seems_busy(int64_t window)
 }
 
 /* Naps grow with the time spent idle, so they add a bounded share to a wait. */
-void mfi_idle_nap(struct idler *idler, unsigned ticket, int64_t deadline)
+void mfi_idle_nap(struct idler *idler, unsigned ticket, int64_t deadline, int64_t longest)
 {
     int64_t now = clock_now();
     if (mpi_seems_busy(now - idler->since < 4 * LONGEST_NAP ? LONG_LOOK : MICROSECOND)) {
@@ -68,7 +77,7 @@ void mfi_idle_nap(struct idler *idler, unsigned ticket, int64_t deadline)
         idler->awake_until = now + 2 * LONGEST_NAP; /* until the peer has woken too */
         return;
     }
-    int64_t nap = earlier_of((now - idler->since) / 8, LONGEST_NAP);
+    int64_t nap = earlier_of((now - idler->since) / 8, longest);
     mfi_bell_sleep(&mfi_progress_bell, ticket,
                    earlier_of(now + nap, earlier_of(deadline, next_deadline())));
     if (queue_length(QUEUE_POLLS)) /* which may be counting polls rather than time */

@@ -2,9 +2,9 @@
 #ifndef MFUT_PROGRESS_IDLE_H
 #define MFUT_PROGRESS_IDLE_H
 
-#include "base/bell.h"
+#include "progress/progress.h"
 
-/* MPI cannot wake a sleeper, so a thread that drives progress sleeps no longer than this. */
+/* MPI cannot wake a sleeper, so a wait that drives progress sleeps no longer than this. */
 #define LONGEST_NAP MILLISECOND
 
 /* Zero it at the start of a wait, and whenever something has happened. */
@@ -17,8 +17,12 @@ struct idler {
 /* Spins or yields once. Gives true instead when it is time to sleep. */
 bool mfi_idle_is_sleepy(struct idler *idler);
 
+/* The same after a pass, which may have been `active`. It has one pass look at everything before
+ * each sleep, by changing the budget. */
+bool mfi_idle_after_pass(struct idler *idler, struct pass *pass, bool active);
+
 /* For a thread that drives progress and holds a ticket of the progress bell: sleeps a little. */
-void mfi_idle_nap(struct idler *idler, unsigned ticket, int64_t deadline);
+void mfi_idle_nap(struct idler *idler, unsigned ticket, int64_t deadline, int64_t longest);
 
 /* For loops that may not sleep, and that keep no state: call it after each pass. */
 void mfi_idle_politely(bool active);

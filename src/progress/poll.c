@@ -62,6 +62,5 @@ int mfut_from_poll(mfut_task_fn *poll, void *arg, mfut_future **f)
     state->fn = poll;
     state->arg = arg;
     mfi_pollable_start(&state->pollable, &type, result, f);
-    mfi_bell_ring(&mfi_progress_bell);
     return 0;
 }

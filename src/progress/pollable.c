@@ -44,6 +44,18 @@ void mfi_pollable_start(struct pollable *pollable, const struct pollable_type *t
         queue->rotation = &pollable->node;
     store_relaxed(&queue->length, load_relaxed(&queue->length) + 1);
     spin_unlock(&queue->lock);
+    bell_ring(&mfi_progress_bell);
+}
+
+bool mfi_any_queue_has_work(void)
+{
+    bool any = false;
+    for (enum queue_name name = 0; name < QUEUE_COUNT; name++) {
+        spin_lock(&mfi_queues[name].lock);
+        any = any || queue_has_work(name);
+        spin_unlock(&mfi_queues[name].lock);
+    }
+    return any;
 }
 
 static void dequeue(struct queue *queue, struct node *node)
@@ -106,7 +118,7 @@ void mfi_pollable_hurry(struct producer *producer)
     }
     spin_unlock(&queue->lock);
     if (pending)
-        mfi_bell_ring(&mfi_progress_bell);
+        bell_ring(&mfi_progress_bell);
     else
         mfi_future_unhold(producer->future);
 }

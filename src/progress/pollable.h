@@ -70,6 +70,9 @@ HOT_INLINE bool queue_has_work(enum queue_name name)
     return queue_length(name) || load_relaxed(&mfi_queues[name].cancelled);
 }
 
+/* For a thread that is listening to the progress bell, and would sleep until it rings. */
+bool mfi_any_queue_has_work(void);
+
 /* Polls the likeliest operations of a queue and `budget` more, or all if there are no more than
  * that, and runs the callbacks of those that end. Gives how many ended. */
 size_t mfi_queue_poll(struct scope *scope, enum queue_name name, size_t budget);

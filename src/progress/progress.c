@@ -3,6 +3,7 @@
 #include "progress/budget.h"
 #include "progress/poll.h"
 #include "progress/pollable.h"
+#include "progress/thread.h"
 #include "progress/timer.h"
 
 THREAD_LOCAL unsigned mfi_wait_depth;
@@ -25,6 +26,14 @@ void mfut_ext_add_source(mfut_ext_source *source)
         atomic_store(&sources, source);
     }
     pthread_mutex_unlock(&sources_mutex);
+}
+
+_Atomic size_t mfi_servers;
+
+void mfut_ext_count_server(int change)
+{
+    atomic_fetch_add(&mfi_servers, (size_t)change);
+    bell_ring(&mfi_progress_bell);
 }
 
 void mfi_finalize_sources(void)
@@ -87,6 +96,7 @@ bool mfi_progress_pass(const struct pass *pass)
     struct scope scope;
     scope_enter(&scope);
     mfi_wait_depth++;
+    note_who_drives();
 
     /* MPICH makes no progress of its own while it waits for a request of ours. Testing an operation
      * would, but a nested pass may have been called from inside the test of the only one. */

@@ -26,6 +26,9 @@ INTERNAL THREAD_LOCAL const struct scope *mfi_testing_in;
 /* If set, this thread's next pass from inside a callback clears it and calls it, in its scope. */
 INTERNAL THREAD_LOCAL void (*mfi_on_nested_pass)(void);
 
+/* Sources that need polling even when no future is pending. */
+INTERNAL _Atomic size_t mfi_servers;
+
 /* Lets MPI progress. Set before the library first runs. */
 INTERNAL void (*mfi_nudge_mpi)(void);
 

@@ -82,10 +82,10 @@ void mfi_timer_arm(struct timer *timer, int64_t deadline)
     settle(++heap.armed, (struct entry){deadline, timer});
     bool soonest = timer->position == 1;
     if (soonest)
-        store_relaxed(&mfi_next_deadline, deadline);
+        atomic_store(&mfi_next_deadline, deadline);
     spin_unlock(&heap.lock);
     if (soonest)
-        mfi_bell_ring(&mfi_progress_bell);
+        bell_ring(&mfi_progress_bell);
 }
 
 static void remove_and_unlock(struct timer *timer)

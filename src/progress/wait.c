@@ -36,7 +36,7 @@ static void sleep_unless_news(const struct condition *condition, struct idler *i
     if (condition->holds(condition->arg) || (drives && atomic_load(&mfi_backlog_waits)))
         mfi_bell_leave(condition->bell);
     else if (drives)
-        mfi_idle_nap(idler, ticket, condition->deadline);
+        mfi_idle_nap(idler, ticket, condition->deadline, LONGEST_NAP);
     else
         mfi_bell_sleep(condition->bell, ticket, condition->deadline);
 }
@@ -52,18 +52,14 @@ static int block_until(const struct condition *condition, bool drives, bool *asi
             return 0;
         if (condition->deadline != NEVER && clock_now() >= condition->deadline)
             return MFUT_ERR_PENDING;
-        if (active)
-            idler = (struct idler){0};
-        bool sleepy = !active && mfi_idle_is_sleepy(&idler);
+        bool sleepy =
+            drives ? mfi_idle_after_pass(&idler, &pass, active) : mfi_idle_is_sleepy(&idler);
         if (unlikely(mfi_worker_hooks) && !*aside && (sleepy || rounds > BUSY_ROUNDS)) {
             *aside = mfi_worker_hooks->step_aside();
             if (!*aside)
                 return MFUT_ERR_LIMIT;
         }
-        /* One pass looks at everything before each sleep. */
-        bool sweep = sleepy && drives && mfi_pass_would_sample(pass.budget);
-        pass.budget = sweep ? SIZE_MAX : BUDGET_OF_CALL;
-        if (sleepy && !sweep)
+        if (sleepy)
             sleep_unless_news(condition, &idler, drives);
     }
 }
@@ -118,7 +114,7 @@ static void wake(struct watcher *watcher, mfut_future *f)
         (wait->any || f->outcome.code) &&
         atomic_compare_exchange_strong(&wait->decider, &undecided, (size_t)(waker - wait->wakers));
     if (counter_add(&wait->outstanding, -1) == 0 || decides)
-        mfi_bell_ring(bell);
+        bell_ring(bell);
 }
 
 /* A promise's watchers run only after its cancel handler has returned. */

@@ -1,11 +1,16 @@
 /* Starting and stopping the library. */
 #include "base/options.h"
+#include "grequest/drive.h"
 #include "grequest/quirks.h"
 #include "mpi/operation.h"
 #include "progress/budget.h"
 #include "progress/progress.h"
+#include "progress/thread.h"
 #include "progress/wait.h"
 #include "runtime/drain.h"
+#include "runtime/settings.h"
+
+#include <errno.h>
 
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER; /* guards these, and starting */
 static size_t users;
@@ -14,9 +19,10 @@ static enum { UNPREPARED, PREPARED, ENDING } mpi_state;
 static void stop(void)
 {
     mfi_finalize_sources();
-    do
+    mfi_drain_futures();
+    mfi_progress_thread_stop(); /* not sooner: a callback on it may be waiting for a promise */
+    while (!mfi_stop_if_no_backlog())
         mfi_drain_futures();
-    while (!mfi_stop_if_no_backlog());
     mfi_await_drivers();
 }
 
@@ -61,6 +67,7 @@ static int prepare_mpi(int thread_level)
         return mfi_fail_mpi("mfut_init", "setting an attribute on MPI_COMM_SELF", error);
     }
     mfi_operations_start();
+    mfi_look_for_wrappers();
     mfi_nudge_mpi = mfi_quirks_nudge;
     mfi_try_solo();
     mpi_state = PREPARED;
@@ -72,6 +79,9 @@ static int check_mpi(int *thread_level)
     int started = 0;
     int finished = 0;
     int is_main = 0;
+    int code = mfi_check_mpi_library("mfut_init");
+    if (code)
+        return code;
     PMPI_Initialized(&started);
     PMPI_Finalized(&finished);
     if (!started)
@@ -87,7 +97,20 @@ static int check_mpi(int *thread_level)
     return 0;
 }
 
-static int add_user(void)
+static int start_progress_thread(const char *asked_by, int thread_level)
+{
+    if (thread_level != MPI_THREAD_MULTIPLE)
+        return fail(MFUT_ERR_THREAD,
+                    "mfut_init: %s needs MPI_THREAD_MULTIPLE; ask MPI_Init_thread for it",
+                    asked_by);
+    int error = mfi_progress_thread_runs() ? 0 : mfi_progress_thread_start();
+    if (!error)
+        return 0;
+    return fail(error == ENOMEM ? MFUT_ERR_NOMEM : MFUT_ERR_LIMIT,
+                "mfut_init: the system refused the progress thread: %s", strerror(error));
+}
+
+static int add_user(const struct settings *settings)
 {
     int thread_level = MPI_THREAD_SINGLE;
     int code = check_mpi(&thread_level);
@@ -95,6 +118,8 @@ static int add_user(void)
         code = check_running("mfut_init");
     if (!code && mpi_state == UNPREPARED)
         code = prepare_mpi(thread_level);
+    if (!code && settings->thread_asked_by)
+        code = start_progress_thread(settings->thread_asked_by, thread_level);
     if (code)
         return code;
     if (users++ == 0) {
@@ -107,14 +132,12 @@ static int add_user(void)
 
 int mfut_init(const mfut_options *options)
 {
-    mfut_options chosen;
-    int code = mfi_read_options(__func__, options, &chosen, sizeof chosen);
-    if (!code)
-        code = check_flags(__func__, chosen.flags, 0, "no options");
+    struct settings settings;
+    int code = mfi_read_settings(options, &settings);
     if (code)
         return code;
     pthread_mutex_lock(&mutex);
-    code = add_user();
+    code = add_user(&settings);
     pthread_mutex_unlock(&mutex);
     return code;
 }
@@ -150,7 +173,9 @@ unsigned mfut_driven_by(void)
 {
     if (current_phase() == PHASE_STOPPED)
         return 0;
-    return mfi_mpi_has_poll_hook() ? MFUT_DRIVEN_BY_OWN_REQUESTS : 0;
+    return (HAS_POLL_HOOK || mfi_wrapped ? MFUT_DRIVEN_BY_OWN_REQUESTS : 0U) |
+           (mfi_wrapped ? MFUT_DRIVEN_BY_POINT_TO_POINT : 0U) |
+           (mfi_progress_thread_runs() ? MFUT_DRIVEN_BY_THREAD : 0U);
 }
 
 int mfut_get_stats(mfut_stats *stats)

@@ -1,0 +1,25 @@
+/* What stands behind each request of mfut_request. */
+#ifndef MFUT_GREQUEST_REQUEST_H
+#define MFUT_GREQUEST_REQUEST_H
+
+#include "future/future.h"
+
+struct request {
+    struct watcher watcher;
+    _Atomic(mfut_future *) future; /* NULL once complete; the store publishes the next two */
+    MPI_Status status;
+    _Atomic(char *) complaint; /* a failure's message, until it is printed */
+    MPI_Request handle;
+    /* MPI's until the free hook, which may come before or after completion; the watcher's; and a
+     * noted cancel's. */
+    _Atomic size_t references;
+    struct job cancellation;
+    struct request *next_in_bucket; /* the directory's */
+};
+
+void mfi_request_release(struct request *request);
+
+/* The request's future, with a hold on it, or NULL if the request is complete. */
+mfut_future *mfi_request_hold_future(struct request *request);
+
+#endif

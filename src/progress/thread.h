@@ -1,0 +1,22 @@
+/* The progress thread. The caller keeps starting and stopping from overlapping. */
+#ifndef MFUT_PROGRESS_THREAD_H
+#define MFUT_PROGRESS_THREAD_H
+
+#include "base/compiler.h"
+
+/* Gives 0 or an errno. */
+int mfi_progress_thread_start(void);
+void mfi_progress_thread_stop(void);
+bool mfi_progress_thread_runs(void);
+
+/* The thread raises this, and each pass of any other thread lowers it. A hint. */
+INTERNAL atomic_bool mfi_thread_has_the_floor;
+INTERNAL THREAD_LOCAL bool mfi_is_progress_thread;
+
+HOT_INLINE void note_who_drives(void)
+{
+    if (unlikely(load_relaxed(&mfi_thread_has_the_floor)) && !mfi_is_progress_thread)
+        store_relaxed(&mfi_thread_has_the_floor, false);
+}
+
+#endif
