@@ -19,11 +19,12 @@ pkginclude_HEADERS = \
 	include/mfut/future.h \
 	include/mfut/runtime.h \
 	include/mfut/work.h
+nodist_pkginclude_HEADERS = include/mfut/mpi_family.h
 
 pkgconfigdir = $(libdir)/pkgconfig
-pkgconfig_DATA = mfut.pc
+pkgconfig_DATA = mfut.pc mfut-pmpi.pc
 
-PUBLIC_CPPFLAGS = -D_GNU_SOURCE -I$(srcdir)/include $(MPI_CPPFLAGS)
+PUBLIC_CPPFLAGS = -D_GNU_SOURCE -Iinclude -I$(srcdir)/include $(MPI_CPPFLAGS)
 
 # For what is built from src/.
 LIBRARY_CPPFLAGS = $(PUBLIC_CPPFLAGS) -I$(srcdir)/src
@@ -33,9 +34,16 @@ LIBRARY_CFLAGS = $(AM_CFLAGS) $(CODEGEN_CFLAGS) $(WARNING_CFLAGS)
 # real binaries and not wrapper scripts, so debuggers and profilers can start them.
 AM_CPPFLAGS = $(PUBLIC_CPPFLAGS) -I$(srcdir)/tests/support $(CHECK_CFLAGS)
 AM_CFLAGS = -std=c11 -pthread $(COMMON_CFLAGS)
-AM_LDFLAGS = -no-install
+AM_LDFLAGS = -no-install $(KEEP_LIBS_LDFLAGS)
 SUITE_LIBS = tests/support/libharness.la $(CHECK_LIBS) -lm
-LDADD = $(SUITE_LIBS) libmfut.la
+LDADD = $(SUITE_LIBS) $(MFUT_LIBS)
+
+# What `pkg-config --libs mfut` gives a user. Programs link this, and not libmfut.la alone.
+if NEEDS_PMPI
+MFUT_LIBS = libmfut-pmpi.la libmfut.la
+else
+MFUT_LIBS = libmfut.la
+endif
 
 include src/Makefile.inc
 include examples/Makefile.inc

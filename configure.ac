@@ -19,6 +19,7 @@ LT_INIT
 MFUT_COMPILER_FLAGS
 MFUT_MPI_LIBRARY
 MFUT_MPI_LAUNCHER
+MFUT_MPI_CALL_WRAPPERS
 
 AC_CHECK_HEADERS([linux/membarrier.h])
 
@@ -27,7 +28,7 @@ PKG_PROG_PKG_CONFIG
 PKG_CHECK_MODULES([CHECK], [check >= 0.13], [have_check=yes], [have_check=no])
 AM_CONDITIONAL([HAVE_CHECK], [test "$have_check" = yes])
 
-AC_CONFIG_FILES([Makefile mfut.pc])
+AC_CONFIG_FILES([Makefile mfut.pc mfut-pmpi.pc include/mfut/mpi_family.h])
 AC_CONFIG_FILES([tests/support/launch], [chmod +x tests/support/launch])
 AC_OUTPUT
 
@@ -36,4 +37,5 @@ AC_MSG_NOTICE([$PACKAGE_STRING is configured:
   compiler      $CC $CFLAGS
   MPI wrapper   $MPICC ($MPI_FAMILY)
   MPI launcher  ${MPIEXEC:-not found: set MPIEXEC to run tests and examples}
+  mfut-pmpi     $pmpi_role
   Check         $have_check])

@@ -1,12 +1,12 @@
 noinst_PROGRAMS += examples/allreduce examples/basics examples/farm examples/halo
 noinst_PROGRAMS += examples/lifecycle examples/pipeline
 
-examples_allreduce_LDADD = libmfut.la
-examples_basics_LDADD = libmfut.la
-examples_farm_LDADD = libmfut.la
-examples_halo_LDADD = libmfut.la -lm
-examples_lifecycle_LDADD = libmfut.la
-examples_pipeline_LDADD = libmfut.la
+examples_allreduce_LDADD = $(MFUT_LIBS)
+examples_basics_LDADD = $(MFUT_LIBS)
+examples_farm_LDADD = $(MFUT_LIBS)
+examples_halo_LDADD = $(MFUT_LIBS) -lm
+examples_lifecycle_LDADD = $(MFUT_LIBS)
+examples_pipeline_LDADD = $(MFUT_LIBS)
 
 TESTS += tests/examples.test
 EXTRA_DIST += tests/examples.test

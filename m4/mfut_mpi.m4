@@ -71,6 +71,7 @@ MPI_FAMILY=other
 AC_CHECK_DECL([MPICH_VERSION], [MPI_FAMILY=mpich], [], [[#include <mpi.h>]])
 AC_CHECK_DECL([OPEN_MPI], [MPI_FAMILY=openmpi], [], [[#include <mpi.h>]])
 AC_SUBST([MPI_FAMILY])
+AC_SUBST([MPI_FAMILY_MACRO], [MFUT_BUILT_FOR_`echo $MPI_FAMILY | tr a-z A-Z`])
 
 AC_CHECK_DECL([MPIX_Grequest_start], [AC_CHECK_FUNCS([MPIX_Grequest_start])], [],
   [[#include <mpi.h>]])
@@ -78,6 +79,36 @@ AC_CHECK_FUNCS([MPI_Isend_c MPI_Request_get_status_all])
 AC_CHECK_MEMBERS([MPI_Status.count_hi_and_cancelled, MPI_Status._ucount], [], [],
   [[#include <mpi.h>]])
 CPPFLAGS=$mfut_user_cppflags
+])
+
+# MFUT_MPI_CALL_WRAPPERS
+# ----------------------
+# Set PMPI_LIBS to what links libmfut-pmpi. Where requests have no poll hook, nothing else drives
+# them, so DEFAULT_PMPI_LIBS is the same and the conditional NEEDS_PMPI holds.
+AC_DEFUN([MFUT_MPI_CALL_WRAPPERS], [
+AC_REQUIRE([MFUT_MPI_LIBRARY])
+# The wrappers must stay even if only another library of the program waits. --no-as-needed keeps the
+# shared library, and each -u takes one member of the archive. It is all one word, because
+# pkg-config and build systems reorder words and drop repeated ones.
+mfut_keep=-Wl,--push-state,--no-as-needed,-u,MPI_Test,-u,MPI_Recv
+AC_MSG_CHECKING([whether the linker can be told to keep a library])
+mfut_user_libs=$LIBS
+LIBS="$mfut_keep,-lm,--pop-state $LIBS"
+AC_LINK_IFELSE([AC_LANG_PROGRAM()],
+  [AC_MSG_RESULT([yes])
+   PMPI_LIBS="$mfut_keep,-lmfut-pmpi,--pop-state -lmfut-pmpi"
+   KEEP_LIBS_LDFLAGS=-Wl,--no-as-needed],
+  [AC_MSG_RESULT([no])
+   PMPI_LIBS=-lmfut-pmpi])
+LIBS=$mfut_user_libs
+
+AS_IF([test "$ac_cv_func_MPIX_Grequest_start" = yes],
+  [DEFAULT_PMPI_LIBS= pmpi_role=optional],
+  [DEFAULT_PMPI_LIBS=$PMPI_LIBS pmpi_role="linked with mfut, since this MPI has no poll hook"])
+AM_CONDITIONAL([NEEDS_PMPI], [test -n "$DEFAULT_PMPI_LIBS"])
+AC_SUBST([PMPI_LIBS])
+AC_SUBST([DEFAULT_PMPI_LIBS])
+AC_SUBST([KEEP_LIBS_LDFLAGS])
 ])
 
 # MFUT_MPI_LAUNCHER

@@ -86,6 +86,9 @@ libmfut_la_LDFLAGS = -version-info 0:0:0 -no-undefined -Wl,-z,nodelete
 # A build in which a test decides whether each allocation fails.
 check_LTLIBRARIES += libmfut-faulty.la
 libmfut_faulty_la_SOURCES = $(libmfut_la_SOURCES)
+if NEEDS_PMPI
+libmfut_faulty_la_SOURCES += $(libmfut_pmpi_la_SOURCES)
+endif
 libmfut_faulty_la_CPPFLAGS = $(LIBRARY_CPPFLAGS) -DMFUT_FAULT_INJECTION
 libmfut_faulty_la_CFLAGS = $(AM_CFLAGS)
 libmfut_faulty_la_LIBADD = $(MPI_LIBS)

@@ -13,6 +13,7 @@
 #define MFUT_BRIDGE_H
 
 #include <mfut/future.h>
+#include <mfut/mpi_family.h>
 #include <mpi.h>
 
 #ifdef __cplusplus

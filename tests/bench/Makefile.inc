@@ -7,7 +7,7 @@ tests_bench_bench_SOURCES = \
 	tests/bench/local.c \
 	tests/bench/pingpong.c \
 	tests/bench/work.c
-tests_bench_bench_LDADD = libmfut.la
+tests_bench_bench_LDADD = $(MFUT_LIBS)
 
 # `make bench ROWS=chain` runs only the rows that have that text in their name.
 ROWS =

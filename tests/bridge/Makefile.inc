@@ -9,7 +9,7 @@ tests_bridge_libpeers_la_SOURCES = \
 	tests/bridge/peers.c tests/bridge/peers.h \
 	tests/bridge/starters.c tests/bridge/starters.h
 tests_bridge_libpeers_la_LDFLAGS =
-BRIDGE_LIBS = tests/bridge/libpeers.la tests/bridge/libcalls.la $(CORE_SUITE_LIBS) libmfut.la
+BRIDGE_LIBS = tests/bridge/libpeers.la tests/bridge/libcalls.la $(CORE_SUITE_LIBS) $(MFUT_LIBS)
 
 SUITES += \
 	tests/bridge/cancelling \
@@ -40,6 +40,6 @@ tests_bridge_threads_LDADD = $(BRIDGE_LIBS)
 
 # What ends a process cannot be a Check test, so a script runs this program.
 check_PROGRAMS += tests/bridge/failing
-tests_bridge_failing_LDADD = tests/bridge/libcalls.la libmfut.la
+tests_bridge_failing_LDADD = tests/bridge/libcalls.la $(MFUT_LIBS)
 TESTS += tests/bridge/stderr.test
 EXTRA_DIST += tests/bridge/stderr.test

@@ -36,6 +36,12 @@ try_launch() {
     failures=$((failures + 1))
 }
 
+# skip_all REASON: the whole report, in place of any launch.
+skip_all() {
+    echo "1..0 # SKIP $1"
+    exit 0
+}
+
 # Ends the report, and fails if a launch did, or if there was none.
 finish() {
     if [ "$launches" -eq 0 ]; then

@@ -16,7 +16,7 @@ endif
 tests_work_libfixtures_la_SOURCES = tests/work/fixtures.c tests/work/fixtures.h
 tests_work_libfixtures_la_LDFLAGS =
 
-WORK_SUITE_LIBS = tests/work/libfixtures.la $(CORE_SUITE_LIBS) libmfut.la
+WORK_SUITE_LIBS = tests/work/libfixtures.la $(CORE_SUITE_LIBS) $(MFUT_LIBS)
 tests_work_back_pressure_LDADD = $(WORK_SUITE_LIBS)
 tests_work_drains_LDADD = $(WORK_SUITE_LIBS)
 tests_work_finalizing_LDADD = $(WORK_SUITE_LIBS)
