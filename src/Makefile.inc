@@ -74,6 +74,7 @@ libmfut_la_SOURCES = \
 	src/progress/wait.h \
 	src/runtime/drain.c \
 	src/runtime/drain.h \
+	src/runtime/extension.c \
 	src/runtime/init.c \
 	src/runtime/settings.c \
 	src/runtime/settings.h
@@ -100,3 +101,36 @@ libmfut_pmpi_la_CPPFLAGS = $(LIBRARY_CPPFLAGS)
 libmfut_pmpi_la_CFLAGS = $(LIBRARY_CFLAGS)
 libmfut_pmpi_la_LIBADD = libmfut.la $(MPI_LIBS)
 libmfut_pmpi_la_LDFLAGS = -version-info 0:0:0 -no-undefined
+
+# Tests link the first of these, to reach the transport interface.
+noinst_LTLIBRARIES += librpc-internal.la
+lib_LTLIBRARIES += libmfut-rpc.la
+librpc_internal_la_SOURCES = \
+	src/rpc/arrival.c \
+	src/rpc/arrival.h \
+	src/rpc/call.c \
+	src/rpc/endpoint.c \
+	src/rpc/endpoint.h \
+	src/rpc/group.c \
+	src/rpc/mpi_transfer.c \
+	src/rpc/mpi_transport.c \
+	src/rpc/mpi_transport.h \
+	src/rpc/outbox.c \
+	src/rpc/outbox.h \
+	src/rpc/parcel.c \
+	src/rpc/parcel.h \
+	src/rpc/protocol.c \
+	src/rpc/protocol.h \
+	src/rpc/rref.c \
+	src/rpc/serve.c \
+	src/rpc/table.c \
+	src/rpc/table.h \
+	src/rpc/transport.h \
+	src/rpc/wire.c \
+	src/rpc/wire.h
+librpc_internal_la_CPPFLAGS = $(LIBRARY_CPPFLAGS)
+librpc_internal_la_CFLAGS = $(LIBRARY_CFLAGS)
+librpc_internal_la_LDFLAGS =
+libmfut_rpc_la_SOURCES =
+libmfut_rpc_la_LIBADD = librpc-internal.la libmfut.la $(MPI_LIBS)
+libmfut_rpc_la_LDFLAGS = -version-info 0:0:0 -no-undefined -Wl,-z,nodelete

@@ -4,7 +4,7 @@
 #ifndef MFUT_EXTENSION_H
 #define MFUT_EXTENSION_H
 
-#include <mfut/bridge.h>
+#include <mfut.h>
 
 /* A kind of value. Its address is its identity. */
 typedef struct {
@@ -26,21 +26,88 @@ MFUT_API int mfut_ext_set_value(const char *call, mfut_future *f, const mfut_ext
 /* The `owned` of f's value, if f has ended with one of this kind, or else NULL. */
 MFUT_API void *mfut_ext_owned(const mfut_future *f, const mfut_ext_kind *kind);
 
-/* Work that is not a future of its own, such as a server. Either function may be NULL. */
+/* References that do not keep a promise from being abandoned. */
+MFUT_API void mfut_ext_hold(mfut_future *f);
+MFUT_API void mfut_ext_unhold(mfut_future *f);
+
+/* Between these two, whatever callback or destructor a call would run is put off until the second.
+ * So the caller can hold a lock of its own across any mfut call that does not wait. */
+typedef struct {
+    void *core[8];
+} mfut_ext_pause;
+
+MFUT_API void mfut_ext_pause_callbacks(mfut_ext_pause *pause);
+MFUT_API void mfut_ext_resume_callbacks(mfut_ext_pause *pause);
+
+/* A callback in the caller's own memory, so that attaching it cannot fail. */
+typedef struct mfut_ext_hook {
+    void *core[3];
+    void (*run)(struct mfut_ext_hook *hook);
+} mfut_ext_hook;
+
+/* Runs the hook as a callback of f. */
+MFUT_API void mfut_ext_watch(mfut_future *f, mfut_ext_hook *hook);
+
+/* While callbacks are paused: runs the hook after those of futures, and after earlier such hooks.
+ */
+MFUT_API void mfut_ext_schedule(mfut_ext_hook *hook);
+
+/* As mfut_create, but also while the library is finalizing. NULL if there is no memory. */
+MFUT_API mfut_future *mfut_ext_promise(void);
+
+/* Runs fn here and now, as the function of a new future. */
+MFUT_API int mfut_ext_call(const char *call, mfut_task_fn *fn, void *arg, mfut_future **f);
+
+/* A future that only the extension can end. It prepares one; then it either discards it or starts
+ * it; puts one outcome into it; and ends it, while callbacks are paused. Until then it needs no
+ * reference. `cancel` runs on any thread, and the future may have ended by then. */
+typedef void mfut_ext_cancel_fn(mfut_future *f, void *owner, size_t index);
+MFUT_API mfut_future *mfut_ext_prepare(mfut_ext_cancel_fn *cancel, void *owner, size_t index);
+MFUT_API void mfut_ext_discard(mfut_future *f);
+MFUT_API void mfut_ext_start(mfut_future *f, mfut_future **handle);
+MFUT_API void mfut_ext_put_error(mfut_future *f, int code, const char *format, ...)
+    MFUT_PRINTF(3, 4);
+MFUT_API void mfut_ext_end(mfut_future *f);
+
+/* With no memory, these put a failure instead. The second then gives false, and consumes nothing.
+ */
+MFUT_API void mfut_ext_put_bytes(mfut_future *f, const void *data, size_t size);
+MFUT_API bool mfut_ext_put_value(mfut_future *f, const mfut_ext_value *value);
+
+/* The core's checks, and its record of the last error. Each gives 0 or a code. */
+enum {
+    MFUT_EXT_RUNNING = 1,
+    MFUT_EXT_MAY_START_MPI = 2,
+    MFUT_EXT_MAY_WAIT = 4,
+    MFUT_EXT_NOT_IN_CALLBACK = 8
+};
+MFUT_API int mfut_ext_require(const char *call, unsigned conditions);
+MFUT_API int mfut_ext_read_options(const char *call, const void *theirs, void *ours, size_t size);
+MFUT_API int mfut_ext_write_stats(const char *call, void *theirs, const void *ours, size_t size);
+MFUT_API int mfut_ext_check_seconds(const char *call, double seconds);
+MFUT_API int mfut_ext_fail_mpi(const char *call, const char *what, int error);
+MFUT_API void mfut_ext_record_error(int code, const char *format, ...) MFUT_PRINTF(2, 3);
+#define mfut_ext_fail(code, ...) (mfut_ext_record_error(code, __VA_ARGS__), (code))
+
+/* Whether this thread may call MPI without the application's knowing. */
+MFUT_API bool mfut_ext_may_call_mpi(void);
+
+/* Work that is not a future of its own, such as a server. */
 typedef struct mfut_ext_source {
     /* Part of every pass of progress, so it may be re-entered, and run on several threads. Tells
      * whether it got anything done. */
-    bool (*poll)(void);
-    /* Called when the last mfut_finalize begins, before futures are cancelled. */
-    void (*finalize)(void);
+    bool (*poll)(struct mfut_ext_source *source);
+    /* Called by the last mfut_finalize, once every future has ended. */
+    void (*finalize)(struct mfut_ext_source *source);
     struct mfut_ext_source *next; /* the core's */
 } mfut_ext_source;
 
-/* Adds a source, which must be static, for the life of the process. Adding it again does nothing.
+/* Adds a source, whose memory must last for the life of the process. Adding it again does nothing.
  */
 MFUT_API void mfut_ext_add_source(mfut_ext_source *source);
 
 /* Says that a source has begun (1) or ceased (-1) to need polling even when no future is pending.
+ * Its poll then lets MPI progress.
  */
 MFUT_API void mfut_ext_count_server(int change);
 

@@ -64,14 +64,18 @@ static const char *keep(const char *text)
     return memcpy(buffer, text, size);
 }
 
+void mfi_vrecord_error(int code, const char *format, va_list arguments)
+{
+    char *text = mfi_vformat(format, arguments); /* which may quote the old text */
+    const char *kept = text ? keep(text) : NULL;
+    free(text);
+    fail_quickly(code, kept ? kept : mfut_strerror(code));
+}
+
 void mfi_record_error(int code, const char *format, ...)
 {
     va_list arguments;
     va_start(arguments, format);
-    char *text = mfi_vformat(format, arguments); /* which may quote the old text */
+    mfi_vrecord_error(code, format, arguments);
     va_end(arguments);
-
-    const char *kept = text ? keep(text) : NULL;
-    free(text);
-    fail_quickly(code, kept ? kept : mfut_strerror(code));
 }

@@ -16,6 +16,7 @@ struct last_error {
 INTERNAL THREAD_LOCAL struct last_error mfi_last_error;
 
 COLD void mfi_record_error(int code, const char *format, ...) MFUT_PRINTF(2, 3);
+COLD void mfi_vrecord_error(int code, const char *format, va_list arguments) MFUT_PRINTF(2, 0);
 
 /* These record a failure and give its code, as in `return fail(MFUT_ERR_ARG, ...)`. */
 #define fail(code, ...) (mfi_record_error(code, __VA_ARGS__), (code))

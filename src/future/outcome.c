@@ -22,6 +22,28 @@ struct box *mfi_box_create(size_t size)
     return box;
 }
 
+struct box *mfi_box_of_copy(const void *data, size_t size)
+{
+    struct box *box = mfi_box_create(size);
+    if (box)
+        memcpy(box->payload, data, size);
+    return box;
+}
+
+struct box *mfi_box_of_value(const mfut_ext_value *value)
+{
+    struct box *box = mfi_box_create(0);
+    if (!box)
+        return NULL;
+    box->kind = value->kind;
+    box->owned = value->owned;
+    box->destroy = value->destroy;
+    box->size = value->size;
+    if (value->data)
+        box->data = value->data;
+    return box;
+}
+
 void mfi_box_dispose(struct box *box)
 {
     if (box->destroy)
@@ -33,9 +55,7 @@ void mfi_box_dispose(struct box *box)
 struct outcome mfi_outcome_vformat(int code, const char *format, va_list arguments)
 {
     char *text = format ? mfi_vformat(format, arguments) : NULL;
-    struct box *box = text ? mfi_box_create(strlen(text) + 1) : NULL;
-    if (box)
-        memcpy(box->payload, text, box->size);
+    struct box *box = text ? mfi_box_of_copy(text, strlen(text) + 1) : NULL;
     free(text);
     return box ? outcome_of_box(code, box) : outcome_of_literal(code, mfut_strerror(code));
 }

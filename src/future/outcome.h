@@ -47,8 +47,10 @@ struct outcome {
 
 INTERNAL const mfut_ext_kind mfi_object_kind;
 
-/* A box whose bytes are `size` uninitialized ones of its own, or NULL. */
+/* Each gives NULL if there is no memory. The first leaves its `size` bytes uninitialized. */
 struct box *mfi_box_create(size_t size);
+struct box *mfi_box_of_copy(const void *data, size_t size);
+struct box *mfi_box_of_value(const mfut_ext_value *value);
 void mfi_box_dispose(struct box *box);
 
 static inline void box_release(struct box *box)
@@ -60,6 +62,32 @@ static inline void box_release(struct box *box)
 HOT_INLINE struct box *outcome_box(const struct outcome *outcome)
 {
     return outcome->form >= FORM_BOX ? outcome->box : NULL;
+}
+
+/* Two overlapping moves of a fixed size, where a call of memcpy would cost as much as the rest. */
+HOT_INLINE void copy_small(unsigned char *to, const unsigned char *from, size_t size)
+{
+    if (size >= 8) {
+        memcpy(to, from, 8);
+        if (size > 16)
+            memcpy(to + 8, from + 8, 8);
+        memcpy(to + size - 8, from + size - 8, 8);
+    } else if (size >= 4) {
+        memcpy(to, from, 4);
+        memcpy(to + size - 4, from + size - 4, 4);
+    } else if (size > 0) {
+        to[0] = from[0];
+        to[size / 2] = from[size / 2];
+        to[size - 1] = from[size - 1];
+    }
+}
+
+HOT_INLINE void outcome_put_inline(struct outcome *outcome, const void *data, size_t size)
+{
+    copy_small(outcome->bytes, data, size);
+    outcome->code = 0;
+    outcome->form = FORM_INLINE;
+    outcome->size = (uint8_t)size;
 }
 
 static inline struct outcome outcome_of_box(int code, struct box *box)

@@ -61,31 +61,12 @@ void mfi_abandon_and_unlock(mfut_future *promise, const char *why)
     commit_and_unlock(promise);
 }
 
-/* Two overlapping moves of a fixed size, where a call of memcpy would cost as much as the rest. */
-HOT_INLINE void copy_small(unsigned char *to, const unsigned char *from, size_t size)
-{
-    if (size >= 8) {
-        memcpy(to, from, 8);
-        if (size > 16)
-            memcpy(to + 8, from + 8, 8);
-        memcpy(to + size - 8, from + size - 8, 8);
-    } else if (size >= 4) {
-        memcpy(to, from, 4);
-        memcpy(to + size - 4, from + size - 4, 4);
-    } else if (size > 0) {
-        to[0] = from[0];
-        to[size / 2] = from[size / 2];
-        to[size - 1] = from[size - 1];
-    }
-}
-
 static NOINLINE int set_large_result(const char *call, mfut_future *f, const void *data,
                                      size_t size)
 {
-    struct box *box = mfi_box_create(size);
+    struct box *box = mfi_box_of_copy(data, size);
     if (!box)
         return fail(MFUT_ERR_NOMEM, "%s: out of memory for %zu bytes", call, size);
-    memcpy(box->payload, data, size);
     return set_outcome(call, f, outcome_of_box(0, box));
 }
 
@@ -98,10 +79,7 @@ int mfut_set_result(mfut_future *f, const void *data, size_t size)
     int code = lock_to_set(__func__, f);
     if (code)
         return code;
-    copy_small(f->outcome.bytes, data, size);
-    f->outcome.code = 0;
-    f->outcome.form = FORM_INLINE;
-    f->outcome.size = (uint8_t)size;
+    outcome_put_inline(&f->outcome, data, size);
     commit_and_unlock(f);
     return 0;
 }
@@ -139,21 +117,15 @@ static COLD void destroy_without_box(const mfut_ext_value *value)
 
 static int set_owned(const char *call, mfut_future *f, const mfut_ext_value *value)
 {
-    struct box *box = mfi_box_create(0);
+    struct box *box = mfi_box_of_value(value);
     if (!box) {
         destroy_without_box(value);
         return fail_nomem(call);
     }
-    box->kind = value->kind;
-    box->owned = value->owned;
-    box->destroy = value->destroy;
     if (!value->data && value->size) {
         box_release(box);
         return fail(MFUT_ERR_ARG, "%s: data is NULL but size is %zu", call, value->size);
     }
-    if (value->data)
-        box->data = value->data;
-    box->size = value->size;
     return set_outcome(call, f, outcome_of_box(0, box));
 }
 

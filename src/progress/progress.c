@@ -39,15 +39,14 @@ void mfut_ext_count_server(int change)
 void mfi_finalize_sources(void)
 {
     for (mfut_ext_source *source = atomic_load(&sources); source; source = source->next)
-        if (source->finalize)
-            source->finalize();
+        source->finalize(source);
 }
 
 HOT_INLINE size_t poll_sources(void)
 {
     size_t active = 0;
     for (mfut_ext_source *source = atomic_load(&sources); source; source = source->next)
-        active += source->poll && source->poll();
+        active += source->poll(source);
     return active;
 }
 
@@ -101,7 +100,7 @@ bool mfi_progress_pass(const struct pass *pass)
     /* MPICH makes no progress of its own while it waits for a request of ours. Testing an operation
      * would, but a nested pass may have been called from inside the test of the only one. */
     bool nested = scope.outer != NULL;
-    if (queue_length(QUEUE_REQUESTS) == 0 || unlikely(nested))
+    if ((queue_length(QUEUE_REQUESTS) == 0 && !load_relaxed(&mfi_servers)) || unlikely(nested))
         mfi_nudge_mpi();
 
     /* Any other callback that a nested pass runs may wait as well, one level deeper. So if what it

@@ -18,9 +18,9 @@ static enum { UNPREPARED, PREPARED, ENDING } mpi_state;
 
 static void stop(void)
 {
-    mfi_finalize_sources();
     mfi_drain_futures();
     mfi_progress_thread_stop(); /* not sooner: a callback on it may be waiting for a promise */
+    mfi_finalize_sources();
     while (!mfi_stop_if_no_backlog())
         mfi_drain_futures();
     mfi_await_drivers();

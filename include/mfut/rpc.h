@@ -1,0 +1,227 @@
+/* Remote calls and remote references over the application's MPI. The conventions of <mfut.h> hold.
+ *
+ * A rank serves calls whenever it makes progress. Calls that send count as MPI calls, so under
+ * MPI_THREAD_SINGLE and MPI_THREAD_FUNNELED they give MFUT_ERR_THREAD on any thread but MPI's main
+ * one. Any thread may set results, and create, retain, release and inspect references. */
+#ifndef MFUT_RPC_H
+#define MFUT_RPC_H
+
+#include <mfut.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* The longest name of a function or a worker, and the most references in one message. */
+#define MFUT_RPC_MAX_NAME 255
+#define MFUT_RPC_MAX_RREFS 262144
+
+/* One rank's end of a group that can call each other. Any number can exist side by side. */
+typedef struct mfut_rpc mfut_rpc;
+
+/* A handle of a value that lives on one rank, its owner. It belongs to one mfut_rpc. The owner lets
+ * go of the value exactly once: never while any rank holds a reference or one is in flight, and
+ * promptly after. */
+typedef struct mfut_rref mfut_rref;
+
+/* Arguments, or a result. Bytes that the library hands out are aligned for any type. */
+typedef struct {
+    const void *data;
+    size_t size;
+    mfut_rref *const *rrefs;
+    size_t rref_count;
+} mfut_rpc_message;
+
+/* Made by the library, and valid until the handler's result has ended. args is never NULL. Retain a
+ * reference from it to keep that for longer. */
+typedef struct {
+    mfut_rpc *rpc;
+    const mfut_rpc_message *args;
+    int source;
+} mfut_rpc_call;
+
+/* Ends result as a then function does. If it links result, the reply goes out when that ends, and
+ * no thread is held meanwhile. It runs at most once for a call. An error reaches the caller with
+ * its code, and with its message plus the rank and function. */
+typedef int mfut_rpc_handler_fn(const mfut_rpc_call *call, mfut_future *result, void *arg);
+
+typedef struct {
+    size_t struct_size;
+    const char *name;   /* of this rank, for mfut_rpc_rank_of; default "worker" and its rank */
+    double timeout;     /* of this rank's calls, in seconds; default 60 */
+    size_t max_message; /* the most bytes that this rank sends or takes in one; default 16 GiB */
+} mfut_rpc_options;
+
+/** Create this rank's end of a group. Collective.
+ *
+ * It works on a private duplicate of comm, and drives progress while it waits for the others. If it
+ * fails on one rank it fails on all, unless that rank may not call MPI at all.
+ *
+ * Errors: MFUT_ERR_ARG for bad options, a name used twice, or a null or inter-communicator;
+ * MFUT_ERR_STATE if ranks have different versions of the wire format; MFUT_ERR_MPI. */
+MFUT_API int mfut_rpc_create(MPI_Comm comm, const mfut_rpc_options *options, mfut_rpc **rpc);
+
+/** Give a function a name that other ranks can call.
+ *
+ * fn runs as a callback does or, if pool is not NULL, on that pool, which must outlive rpc. The
+ * name is copied. A function registered after mfut_rpc_start serves the calls that arrive later.
+ *
+ * Errors: MFUT_ERR_ARG for an empty or overlong name; MFUT_ERR_ALREADY_SET for one that is taken.
+ */
+MFUT_API int mfut_rpc_register(mfut_rpc *rpc, const char *function, mfut_rpc_handler_fn *fn,
+                               void *arg, mfut_pool *pool);
+
+/** Begin serving and calling. Collective.
+ *
+ * Errors: MFUT_ERR_STATE if it has been called before; MFUT_ERR_MPI. */
+MFUT_API int mfut_rpc_start(mfut_rpc *rpc);
+
+/** Serve until all ranks are quiet, and free rpc. Collective.
+ *
+ * Quiet means that no call, nested or timed out, and no protocol message is left on any rank; so
+ * every handler's result must end. Values that are still referenced are then let go. Their handles
+ * give MFUT_ERR_STATE from then on, and must still be released.
+ *
+ * mfut_finalize closes an rpc that was not shut down, without waiting for other ranks.
+ *
+ * Errors: MFUT_ERR_STATE from a callback or a task; MFUT_ERR_MPI, after which rpc is freed too. */
+MFUT_API int mfut_rpc_shutdown(mfut_rpc *rpc);
+
+/** Find the rank that has a name.
+ *
+ * Errors: MFUT_ERR_NOT_FOUND. */
+MFUT_API int mfut_rpc_rank_of(const mfut_rpc *rpc, const char *worker, int *rank);
+
+enum {
+    /* The argument bytes are lent, not copied: leave them alone until the reply has ended. A
+     * timeout or a cancel then ends the reply only when MPI has finished sending them. */
+    MFUT_RPC_BORROW = 1,
+    /* The call may wait, to share a message, for the next call without this flag or the next
+     * progress. */
+    MFUT_RPC_MORE = 2
+};
+
+typedef struct {
+    size_t struct_size;
+    double timeout; /* in seconds; default the rpc's */
+    uint64_t flags;
+} mfut_rpc_call_options;
+
+/** Call a function on a rank, and get the future of its reply.
+ *
+ * args may be NULL, and rank may be the caller's own. The call is on its way when this returns,
+ * unless the window to that rank is full, in which case it queues; calls may overtake each other.
+ * Read the reply with mfut_value, mfut_get or mfut_rpc_result. A timeout or a cancel ends the
+ * caller's future only: the function may still run.
+ *
+ * The reply fails with MFUT_ERR_NOT_FOUND for an unknown function, MFUT_ERR_TIMEOUT,
+ * MFUT_ERR_LIMIT for a result over max_message, or MFUT_ERR_TYPE for one that is a local object.
+ *
+ * Errors: MFUT_ERR_ARG for a rank out of range, a bad name, or a reference of another rpc;
+ * MFUT_ERR_LIMIT for arguments over either rank's max_message, or over MFUT_RPC_MAX_RREFS;
+ * MFUT_ERR_STATE before mfut_rpc_start. */
+MFUT_API int mfut_rpc_async(mfut_rpc *rpc, int rank, const char *function,
+                            const mfut_rpc_message *args, const mfut_rpc_call_options *options,
+                            mfut_future **reply);
+
+/** Call a function on a rank, and wait for its reply.
+ *
+ * This is mfut_rpc_async and mfut_wait. If the reply has failed, its code is returned, its message
+ * is mfut_last_error(), and *reply is NULL. */
+MFUT_API int mfut_rpc_sync(mfut_rpc *rpc, int rank, const char *function,
+                           const mfut_rpc_message *args, const mfut_rpc_call_options *options,
+                           mfut_future **reply);
+
+/** Call a function on a rank, and leave its result there.
+ *
+ * The reference can be used and passed on at once. The function's errors, MFUT_ERR_NOT_FOUND
+ * included, become the value's. The timeout applies to each mfut_rref_to_here on this handle. rref
+ * may be NULL, for a call whose result nobody wants.
+ *
+ * Errors: MFUT_ERR_ARG for MFUT_RPC_BORROW; others as for mfut_rpc_async. */
+MFUT_API int mfut_rpc_remote(mfut_rpc *rpc, int rank, const char *function,
+                             const mfut_rpc_message *args, const mfut_rpc_call_options *options,
+                             mfut_rref **rref);
+
+/** End a future with bytes and references.
+ *
+ * The bytes are copied and the references retained. NULL is an empty message. To send large bytes
+ * without a copy, use mfut_set_result_owned. Errors are as for mfut_set_result. */
+MFUT_API int mfut_rpc_set_result(mfut_future *result, const mfut_rpc_message *message);
+
+/** Look at the bytes and references that a future ended with.
+ *
+ * They are borrowed from reply. Returns its code; other errors are as for mfut_value. */
+MFUT_API int mfut_rpc_result(const mfut_future *reply, mfut_rpc_message *message);
+
+/** Make a reference, owned by this rank, to the value of a future.
+ *
+ * The future may still be pending, and may end with a local object. The reference does not keep an
+ * unset promise from being abandoned. */
+MFUT_API int mfut_rref_create(mfut_rpc *rpc, mfut_future *value, mfut_rref **rref);
+
+/** Take one more reference to a handle.
+ *
+ * Returns rref, which may be NULL. */
+MFUT_API mfut_rref *mfut_rref_retain(mfut_rref *rref);
+
+/** Give up one reference to a handle.
+ *
+ * NULL does nothing. It may be called after mfut_rpc_shutdown and mfut_finalize. */
+MFUT_API void mfut_rref_release(mfut_rref *rref);
+
+/** Give the rank that owns a reference's value.
+ *
+ * NULL gives MFUT_ERR_ARG, which is negative. */
+MFUT_API int mfut_rref_owner(const mfut_rref *rref);
+
+/** Tell whether the owner is known to have heard of this handle.
+ *
+ * That is true from the start of every handle but one from mfut_rpc_remote. NULL gives false. */
+MFUT_API bool mfut_rref_confirmed(const mfut_rref *rref);
+
+/** Fetch a copy of a reference's value, once that exists.
+ *
+ * The future fails as the value did, or with MFUT_ERR_TYPE if that is a local object, or as the
+ * reply of a call can.
+ *
+ * Errors: MFUT_ERR_STATE before mfut_rpc_start or after mfut_rpc_shutdown. */
+MFUT_API int mfut_rref_to_here(mfut_rref *rref, mfut_future **value);
+
+/** On the owner, get the future that is a reference's value.
+ *
+ * Errors: MFUT_ERR_STATE on another rank, or after mfut_rpc_shutdown. */
+MFUT_API int mfut_rref_local(mfut_rref *rref, mfut_future **value);
+
+/* Of this rank. Fetches count as calls. */
+typedef struct {
+    size_t struct_size;
+    size_t calls_made, calls_served;
+    size_t calls_pending;              /* made, and not yet answered */
+    size_t bytes_sent, bytes_received; /* of arguments and results */
+    size_t retries;                    /* of sends that failed */
+    size_t timeouts;
+    size_t malformed;       /* messages that were refused */
+    size_t peers;           /* ranks that this one has talked with */
+    size_t owned_values;    /* alive here */
+    size_t forks;           /* handles of those on other ranks */
+    size_t handles;         /* held here, of other ranks' values */
+    size_t pending_handles; /* not yet confirmed, or kept alive for one that was passed on */
+    size_t values_let_go, handles_let_go; /* by shutdown, while still referenced */
+} mfut_rpc_stats;
+
+/** Read an rpc's counters.
+ *
+ * Set stats->struct_size first. */
+MFUT_API int mfut_rpc_get_stats(mfut_rpc *rpc, mfut_rpc_stats *stats);
+
+/** Shut an rpc down, and get its last counters. Collective.
+ *
+ * This is mfut_rpc_shutdown, which other ranks may call instead. Set stats->struct_size first. */
+MFUT_API int mfut_rpc_shutdown_with_stats(mfut_rpc *rpc, mfut_rpc_stats *stats);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

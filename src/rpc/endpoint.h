@@ -1,0 +1,148 @@
+/* One rank's end of a group: what its parts share.
+ *
+ * One lock guards all of it. Callbacks are paused while the lock is held, so any mfut call that
+ * does not wait may be made under it, and nothing of the application's runs there. */
+#ifndef MFUT_RPC_ENDPOINT_H
+#define MFUT_RPC_ENDPOINT_H
+
+#include "rpc/transport.h"
+#include "rpc/wire.h"
+
+#include <mfut/extension.h>
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
+
+#define fail mfut_ext_fail
+#define fail_null(call, argument) fail(MFUT_ERR_ARG, "%s: %s is NULL", call, argument)
+#define fail_nomem(call) fail(MFUT_ERR_NOMEM, "%s: out of memory", call)
+
+/* It exists once two ranks have talked. */
+struct peer {
+    struct keyed keyed;
+    int rank;
+    struct channel channel;
+    STAILQ_HEAD(, packet) outbox;
+    struct packet *open;              /* the last of the outbox, if frames may be added to it */
+    TAILQ_HEAD(, shipment) shipments; /* waiting for a place */
+    unsigned transfers;               /* under way to it */
+    TAILQ_ENTRY(peer) link;
+    bool is_dirty; /* it is listed as having something to send */
+    unsigned failures;
+    int64_t retry_at;
+};
+
+/* What the ranks told each other at the start. The lists are NULL if there was nothing to tell. */
+struct roster {
+    int rank, size;
+    double timeout;
+    size_t max_message;
+    uint64_t *max_messages;
+    char *names; /* each in name_room bytes; "" for the default */
+    size_t name_room;
+};
+
+struct shutdown {
+    mfut_future *done; /* NULL unless shutdown is waiting */
+    bool counting;     /* a census is under way */
+    bool frozen;       /* the last was quiet, so nothing is sent until this one has answered */
+    struct census last;
+};
+
+enum endpoint_state { ENDPOINT_CLOSED, ENDPOINT_CREATED, ENDPOINT_STARTING, ENDPOINT_SERVING };
+
+/* Progress and late hooks may look at an endpoint at any time, so its memory is never freed. It is
+ * used again once it is closed and nothing refers to it. */
+struct mfut_rpc {
+    mfut_ext_source source;
+    mfut_rpc *next_endpoint;
+    atomic_bool locked;
+    _Atomic(enum endpoint_state) state; /* may be peeked at */
+
+    /* From here on, all is zero when the endpoint opens. */
+    struct transport *transport;
+    struct roster roster; /* fixed */
+    struct protocol protocol;
+    mfut_rpc_stats stats;
+    struct shutdown shutdown;
+
+    struct table peers;
+    struct peer *last_peer;
+    TAILQ_HEAD(, peer) dirty;
+    unsigned transfers; /* under way to all peers */
+    STAILQ_HEAD(, packet) spare_packets;
+    size_t spare_packet_count;
+    mfut_ext_hook flush;
+    bool flush_scheduled; /* behind the handlers and callbacks that the last poll set off */
+
+    struct call *calls; /* a call's index is its number on the wire */
+    size_t call_capacity, calls_ever_used, first_free_call;
+    int64_t next_expiry; /* no call times out before this; 0 if none can */
+
+    struct table functions;
+    size_t arrivals; /* that have not been freed */
+    struct arrival *spare_arrivals;
+    size_t spare_arrival_count;
+    STAILQ_HEAD(, arrival) unanswered; /* for lack of memory */
+};
+
+/* endpoint.c */
+
+/* Takes over the transport and the roster's lists, unless it gives NULL for lack of memory. */
+mfut_rpc *mfi_rpc_open(struct transport *transport, const struct roster *roster);
+void mfi_rpc_begin_serving(mfut_rpc *rpc);
+
+/* Starts shutdown's rounds of counting. `done` is from mfut_ext_prepare, and ends when all is
+ * quiet. */
+void mfi_rpc_begin_shutdown(mfut_rpc *rpc, mfut_future *done, mfut_future **handle);
+
+/* Lets go of everything. `stats` may be NULL. */
+void mfi_rpc_close(mfut_rpc *rpc, mfut_rpc_stats *stats);
+
+void mfi_rpc_wait_for_lock(mfut_rpc *rpc);
+
+/* The acquire pairs with the release in rpc_unlock. */
+static inline bool rpc_try_lock(mfut_rpc *rpc)
+{
+    return !atomic_exchange_explicit(&rpc->locked, true, memory_order_acquire);
+}
+
+static inline void rpc_lock(mfut_rpc *rpc, mfut_ext_pause *pause)
+{
+    mfut_ext_pause_callbacks(pause);
+    if (!rpc_try_lock(rpc))
+        mfi_rpc_wait_for_lock(rpc);
+}
+
+static inline void rpc_unlock(mfut_rpc *rpc, mfut_ext_pause *pause)
+{
+    atomic_store_explicit(&rpc->locked, false, memory_order_release);
+    mfut_ext_resume_callbacks(pause);
+}
+
+static inline enum endpoint_state rpc_state(const mfut_rpc *rpc)
+{
+    return atomic_load_explicit(&rpc->state, memory_order_relaxed);
+}
+
+static inline mfut_rpc *rpc_of(const mfut_rref *rref)
+{
+    return container_of(rref->protocol, mfut_rpc, protocol);
+}
+
+/* Under the lock: gives MFUT_ERR_STATE unless the endpoint has reached `least`. */
+int mfi_rpc_check_state(const char *call, const mfut_rpc *rpc, enum endpoint_state least);
+
+/* Checks the name of a function or a worker, and gives its length. */
+int mfi_rpc_check_name(const char *call, const char *what, const char *name, size_t *size);
+
+/* In nanoseconds. It lags by up to COARSE_TICK, and costs a quarter of the exact clock. */
+#define COARSE_TICK INT64_C(10000000)
+static inline int64_t coarse_now(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC_COARSE, &now);
+    return now.tv_sec * INT64_C(1000000000) + now.tv_nsec;
+}
+
+#endif

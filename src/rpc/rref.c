@@ -1,0 +1,106 @@
+/* References as the application sees them, and the values behind those that this rank owns. */
+#include "rpc/arrival.h"
+#include "rpc/outbox.h"
+
+static void tell_arrival(void *waiter)
+{
+    mfi_arrival_advance(waiter);
+}
+
+/* A promise of the library's has a handle, so that it is not abandoned before its call arrives. */
+static void let_go(mfut_rref *rref)
+{
+    if (rref->lent)
+        mfut_ext_unhold(rref->content);
+    else
+        mfut_release(rref->content);
+}
+
+const struct protocol_host mfi_rref_host = {tell_arrival, let_go};
+
+mfut_future *mfi_rref_content(mfut_rref *rref)
+{
+    if (!rref->content)
+        rref->content = mfut_ext_promise();
+    return rref->content;
+}
+
+int mfut_rref_create(mfut_rpc *rpc, mfut_future *value, mfut_rref **rref)
+{
+    if (!rref)
+        return fail_null(__func__, "the place for the new reference");
+    *rref = NULL;
+    if (!rpc || !value)
+        return fail_null(__func__, rpc ? "the value" : "the rpc");
+    mfut_ext_pause pause;
+    rpc_lock(rpc, &pause);
+    int code = mfut_ext_require(__func__, MFUT_EXT_RUNNING);
+    if (!code)
+        code = mfi_rpc_check_state(__func__, rpc, ENDPOINT_CREATED);
+    if (!code && !mfi_protocol_reserve(&rpc->protocol, 1))
+        code = fail_nomem(__func__);
+    if (!code) {
+        mfut_ext_hold(value);
+        *rref = mfi_protocol_own(&rpc->protocol, value);
+        (*rref)->lent = true;
+    }
+    rpc_unlock(rpc, &pause);
+    return code;
+}
+
+mfut_rref *mfut_rref_retain(mfut_rref *rref)
+{
+    if (rref) {
+        mfut_ext_pause pause;
+        rpc_lock(rpc_of(rref), &pause);
+        rref->references++;
+        rpc_unlock(rpc_of(rref), &pause);
+    }
+    return rref;
+}
+
+/* On a thread that may not call MPI, the deletion goes out with the next progress. */
+void mfut_rref_release(mfut_rref *rref)
+{
+    if (!rref)
+        return;
+    mfut_rpc *rpc = rpc_of(rref);
+    mfut_ext_pause pause;
+    rpc_lock(rpc, &pause);
+    mfi_protocol_release(rref);
+    if (rpc->protocol.first_note && mfut_ext_may_call_mpi())
+        mfi_rpc_flush(rpc);
+    rpc_unlock(rpc, &pause);
+}
+
+int mfut_rref_owner(const mfut_rref *rref)
+{
+    return rref ? (int)rref->owner : fail_null(__func__, "the reference");
+}
+
+bool mfut_rref_confirmed(const mfut_rref *rref)
+{
+    return rref && atomic_load(&rref->confirmed);
+}
+
+int mfut_rref_local(mfut_rref *rref, mfut_future **value)
+{
+    if (!value)
+        return fail_null(__func__, "the place for the value");
+    *value = NULL;
+    if (!rref)
+        return fail_null(__func__, "the reference");
+    mfut_rpc *rpc = rpc_of(rref);
+    mfut_ext_pause pause;
+    rpc_lock(rpc, &pause);
+    int code = mfi_rpc_check_state(__func__, rpc, ENDPOINT_CREATED);
+    if (!code && rref->owner != rpc->protocol.rank)
+        code = fail(MFUT_ERR_STATE, "%s: the owner is rank %d, not this one; use mfut_rref_to_here",
+                    __func__, (int)rref->owner);
+    if (!code && !mfi_rref_content(rref))
+        code = fail_nomem(__func__);
+    if (!code)
+        *value = mfut_retain(rref->content);
+    rpc_unlock(rpc, &pause);
+    return code;
+}

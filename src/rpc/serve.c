@@ -1,0 +1,247 @@
+/* Running handlers, and answering calls and fetches. */
+#include "rpc/arrival.h"
+#include "rpc/outbox.h"
+
+#include <stdio.h>
+
+static struct id hash_name(const char *name, size_t size)
+{
+    uint64_t hash = size;
+    for (size_t i = 0; i < size; i++)
+        hash = hash * 31 + (unsigned char)name[i];
+    return (struct id){.number = hash};
+}
+
+static struct function *find_function(mfut_rpc *rpc, const char *name, size_t size)
+{
+    struct id id = hash_name(name, size);
+    for (struct keyed *item = NULL; (item = mfi_table_find(&rpc->functions, id, item));) {
+        struct function *function = container_of(item, struct function, keyed);
+        if (function->name_size == size && memcmp(function->name, name, size) == 0)
+            return function;
+    }
+    return NULL;
+}
+
+static struct function *new_function(const char *name, size_t size)
+{
+    struct function *function = calloc(1, sizeof *function + size + 1);
+    if (function) {
+        function->keyed.id = hash_name(name, size);
+        function->name_size = size;
+        memcpy(function->name, name, size);
+    }
+    return function;
+}
+
+int mfut_rpc_register(mfut_rpc *rpc, const char *function, mfut_rpc_handler_fn *fn, void *arg,
+                      mfut_pool *pool)
+{
+    if (!rpc || !fn)
+        return fail_null(__func__, rpc ? "the handler" : "the rpc");
+    size_t size = 0;
+    int code = mfi_rpc_check_name(__func__, "the function's name", function, &size);
+    if (code)
+        return code;
+    struct function *made = new_function(function, size);
+    if (!made)
+        return fail_nomem(__func__);
+    made->fn = fn;
+    made->arg = arg;
+    made->pool = pool;
+
+    mfut_ext_pause pause;
+    rpc_lock(rpc, &pause);
+    code = mfi_rpc_check_state(__func__, rpc, ENDPOINT_CREATED);
+    if (!code && find_function(rpc, function, size))
+        code = fail(MFUT_ERR_ALREADY_SET, "%s: \"%s\" is already registered", __func__, function);
+    if (code)
+        free(made);
+    else
+        mfi_table_add(&rpc->functions, &made->keyed);
+    rpc_unlock(rpc, &pause);
+    return code;
+}
+
+void mfi_serve_free_functions(mfut_rpc *rpc)
+{
+    for (struct keyed *item = mfi_table_take_all(&rpc->functions), *next; item; item = next) {
+        next = item->next;
+        free(container_of(item, struct function, keyed));
+    }
+}
+
+bool mfi_serve_look_up(struct arrival *arrival, const struct frame *frame)
+{
+    arrival->function = find_function(arrival->call.rpc, frame->name, frame->name_size);
+    if (arrival->function)
+        return true;
+    arrival->function = new_function(frame->name, frame->name_size);
+    arrival->owns_function = true;
+    arrival->code = MFUT_ERR_NOT_FOUND;
+    arrival->complaint = "no such function is registered";
+    return arrival->function != NULL;
+}
+
+/* The message with where it arose, or NULL if there is no memory. */
+static char *locate(const struct arrival *arrival, const char *message)
+{
+    enum { LONGEST = WIRE_MAX_TEXT - 1024 };
+    int rank = arrival->call.rpc->roster.rank;
+    char *text = NULL;
+    int size = arrival->function
+                   ? asprintf(&text, "%.*s (function \"%s\" on rank %d)", LONGEST, message,
+                              arrival->function->name, rank)
+                   : asprintf(&text, "%.*s (%s on rank %d)", LONGEST, message,
+                              arrival->kind == FRAME_FETCH ? "a value" : "a call", rank);
+    return size < 0 ? NULL : text;
+}
+
+static bool answer_with_failure(struct arrival *arrival, struct peer *peer, int code,
+                                const char *message)
+{
+    char *text = locate(arrival, message);
+    const char *sent = text ? text : mfut_strerror(code);
+    struct frame frame = {.kind = FRAME_FAILURE,
+                          .number = arrival->number,
+                          .code = code,
+                          .data = sent,
+                          .size = strlen(sent)};
+    bool queued = mfi_rpc_queue(arrival->call.rpc, peer, &frame, NULL);
+    free(text);
+    return queued;
+}
+
+/* The result may be the arguments themselves, lent back, so the whole arrival stays until now. */
+static void give_result_back(mfut_rpc *rpc, const struct loan *loan, bool abandoned)
+{
+    (void)rpc;
+    struct arrival *arrival = loan->lender;
+    if (abandoned) { /* MPI may yet read them */
+        arrival->result = NULL;
+        mfi_arrival_abandon_parcel(arrival);
+    }
+    mfi_arrival_free(arrival);
+}
+
+/* Consumes the arrival, unless it gives false for lack of memory. */
+static bool try_to_answer(struct arrival *arrival)
+{
+    mfut_rpc *rpc = arrival->call.rpc;
+    struct peer *peer = peer_of(rpc, arrival->call.source); /* which exists since it called */
+    mfut_rpc_message result = {0};
+    int code = arrival->code ? arrival->code : mfut_rpc_result(arrival->result, &result);
+    if (!code)
+        code = mfi_rpc_check_message("the result", rpc, peer->rank, &result);
+
+    struct frame frame = {.kind = FRAME_REPLY,
+                          .number = arrival->number,
+                          .fork_count = result.rref_count,
+                          .size = result.size,
+                          .data = result.data};
+    bool queued = false;
+    if (code)
+        queued = answer_with_failure(arrival, peer, code,
+                                     arrival->code ? arrival->complaint : mfut_last_error());
+    else if (frame_has_transfer(&frame))
+        return mfi_rpc_ship(rpc, peer, &frame, result.rrefs,
+                            (struct loan){.give_back = give_result_back, .lender = arrival});
+    else
+        queued = mfi_rpc_queue(rpc, peer, &frame, result.rrefs);
+    if (queued)
+        mfi_arrival_free(arrival);
+    return queued;
+}
+
+void mfi_serve_retry(mfut_rpc *rpc)
+{
+    for (struct arrival *arrival; (arrival = STAILQ_FIRST(&rpc->unanswered));) {
+        STAILQ_REMOVE_HEAD(&rpc->unanswered, link);
+        if (rpc_state(rpc) == ENDPOINT_CLOSED) {
+            mfi_arrival_free(arrival);
+        } else if (!try_to_answer(arrival)) {
+            STAILQ_INSERT_HEAD(&rpc->unanswered, arrival, link);
+            return;
+        }
+    }
+}
+
+/* `may_share` lets the answer wait for the others of its poll. */
+static void finish(struct arrival *arrival, bool may_share)
+{
+    mfut_rpc *rpc = arrival->call.rpc;
+    mfut_ext_pause pause;
+    rpc_lock(rpc, &pause);
+    rpc->stats.calls_served++;
+    if (arrival->kind == FRAME_REMOTE || rpc_state(rpc) == ENDPOINT_CLOSED)
+        mfi_arrival_free(arrival);
+    else if (!try_to_answer(arrival))
+        STAILQ_INSERT_TAIL(&rpc->unanswered, arrival, link);
+    if (!may_share || !rpc->flush_scheduled || rpc->arrivals == 0)
+        mfi_rpc_flush(rpc);
+    rpc_unlock(rpc, &pause);
+}
+
+static void finish_later(mfut_ext_hook *hook)
+{
+    finish(container_of(hook, struct arrival, hook), false);
+}
+
+static int call_handler(mfut_future *result, void *arg)
+{
+    const struct arrival *arrival = arg;
+    return arrival->function->fn(&arrival->call, result, arrival->function->arg);
+}
+
+static void start_handler(struct arrival *arrival)
+{
+    mfut_pool *pool = arrival->function->pool;
+    mfut_future *result = NULL;
+    arrival->code = pool ? mfut_submit(pool, call_handler, arrival, &result)
+                         : mfut_ext_call("a handler", call_handler, arrival, &result);
+    if (arrival->code) {
+        arrival->complaint = arrival->code == MFUT_ERR_STATE
+                                 ? "the callee is finalizing mfut"
+                                 : "out of memory for the handler's result";
+        return;
+    }
+    mfut_ext_hold(result);
+    mfut_release(result);
+    arrival->result = result;
+}
+
+/* If the application has set the promise itself, that stands. */
+static void set_value(struct arrival *arrival)
+{
+    int code = arrival->code ? arrival->code : mfut_set_from(arrival->value, arrival->result);
+    if (!code)
+        return;
+    char *text = locate(arrival, arrival->code ? arrival->complaint : mfut_last_error());
+    (void)mfut_set_error(arrival->value, code, "%s", text ? text : mfut_strerror(code));
+    free(text);
+}
+
+static void serve(mfut_ext_hook *hook)
+{
+    struct arrival *arrival = container_of(hook, struct arrival, hook);
+    if (!arrival->code && rpc_state(arrival->call.rpc) == ENDPOINT_CLOSED) {
+        arrival->code = MFUT_ERR_STATE;
+        arrival->complaint = "the rpc was closed";
+    }
+    if (!arrival->code && arrival->function)
+        start_handler(arrival);
+    if (arrival->value)
+        set_value(arrival);
+    if (arrival->code || mfut_done(arrival->result)) {
+        finish(arrival, true);
+        return;
+    }
+    hook->run = finish_later;
+    mfut_ext_watch(arrival->result, hook);
+}
+
+void mfi_serve(struct arrival *arrival)
+{
+    arrival->hook.run = serve;
+    mfut_ext_schedule(&arrival->hook);
+}
