@@ -105,6 +105,7 @@ libmfut_pmpi_la_LDFLAGS = -version-info 0:0:0 -no-undefined
 # Tests link the first of these, to reach the transport interface.
 noinst_LTLIBRARIES += librpc-internal.la
 lib_LTLIBRARIES += libmfut-rpc.la
+pkginclude_HEADERS += include/mfut/rpc.h
 librpc_internal_la_SOURCES = \
 	src/rpc/arrival.c \
 	src/rpc/arrival.h \

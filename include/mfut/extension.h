@@ -26,6 +26,9 @@ MFUT_API int mfut_ext_set_value(const char *call, mfut_future *f, const mfut_ext
 /* The `owned` of f's value, if f has ended with one of this kind, or else NULL. */
 MFUT_API void *mfut_ext_owned(const mfut_future *f, const mfut_ext_kind *kind);
 
+/* The code of an ended future, as mfut_wait gives it, but with no waiting. */
+MFUT_API int mfut_ext_code(const mfut_future *f);
+
 /* References that do not keep a promise from being abandoned. */
 MFUT_API void mfut_ext_hold(mfut_future *f);
 MFUT_API void mfut_ext_unhold(mfut_future *f);

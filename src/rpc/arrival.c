@@ -37,8 +37,10 @@ void mfi_arrival_free(struct arrival *arrival)
         free(arrival->function);
     if (arrival->value)
         mfut_release(arrival->value);
-    if (arrival->result)
+    if (arrival->result && arrival->kind == FRAME_FETCH)
         mfut_ext_unhold(arrival->result);
+    else
+        mfut_release(arrival->result);
     bool closed = rpc_state(rpc) == ENDPOINT_CLOSED;
     if (--rpc->arrivals == 0 && closed)
         mfi_serve_free_functions(rpc);

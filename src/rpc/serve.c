@@ -166,10 +166,25 @@ void mfi_serve_retry(mfut_rpc *rpc)
     }
 }
 
+/* If the application has set the promise itself, that stands. */
+static void set_value(struct arrival *arrival)
+{
+    int code = arrival->code ? arrival->code : mfut_ext_code(arrival->result);
+    if (!code)
+        code = mfut_set_from(arrival->value, arrival->result);
+    if (!code)
+        return;
+    char *text = locate(arrival, arrival->code ? arrival->complaint : mfut_last_error());
+    (void)mfut_set_error(arrival->value, code, "%s", text ? text : mfut_strerror(code));
+    free(text);
+}
+
 /* `may_share` lets the answer wait for the others of its poll. */
 static void finish(struct arrival *arrival, bool may_share)
 {
     mfut_rpc *rpc = arrival->call.rpc;
+    if (arrival->value)
+        set_value(arrival);
     mfut_ext_pause pause;
     rpc_lock(rpc, &pause);
     rpc->stats.calls_served++;
@@ -196,29 +211,12 @@ static int call_handler(mfut_future *result, void *arg)
 static void start_handler(struct arrival *arrival)
 {
     mfut_pool *pool = arrival->function->pool;
-    mfut_future *result = NULL;
-    arrival->code = pool ? mfut_submit(pool, call_handler, arrival, &result)
-                         : mfut_ext_call("a handler", call_handler, arrival, &result);
-    if (arrival->code) {
+    arrival->code = pool ? mfut_submit(pool, call_handler, arrival, &arrival->result)
+                         : mfut_ext_call("a handler", call_handler, arrival, &arrival->result);
+    if (arrival->code)
         arrival->complaint = arrival->code == MFUT_ERR_STATE
                                  ? "the callee is finalizing mfut"
                                  : "out of memory for the handler's result";
-        return;
-    }
-    mfut_ext_hold(result);
-    mfut_release(result);
-    arrival->result = result;
-}
-
-/* If the application has set the promise itself, that stands. */
-static void set_value(struct arrival *arrival)
-{
-    int code = arrival->code ? arrival->code : mfut_set_from(arrival->value, arrival->result);
-    if (!code)
-        return;
-    char *text = locate(arrival, arrival->code ? arrival->complaint : mfut_last_error());
-    (void)mfut_set_error(arrival->value, code, "%s", text ? text : mfut_strerror(code));
-    free(text);
 }
 
 static void serve(mfut_ext_hook *hook)
@@ -230,8 +228,6 @@ static void serve(mfut_ext_hook *hook)
     }
     if (!arrival->code && arrival->function)
         start_handler(arrival);
-    if (arrival->value)
-        set_value(arrival);
     if (arrival->code || mfut_done(arrival->result)) {
         finish(arrival, true);
         return;

@@ -4,6 +4,11 @@
 #include "mpi/operation.h"
 #include "progress/progress.h"
 
+int mfut_ext_code(const mfut_future *f)
+{
+    return outcome_report(&f->outcome);
+}
+
 void mfut_ext_hold(mfut_future *f)
 {
     future_hold(f);

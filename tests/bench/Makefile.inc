@@ -6,8 +6,9 @@ tests_bench_bench_SOURCES = \
 	tests/bench/bench.h \
 	tests/bench/local.c \
 	tests/bench/pingpong.c \
+	tests/bench/rpc.c \
 	tests/bench/work.c
-tests_bench_bench_LDADD = $(MFUT_LIBS)
+tests_bench_bench_LDADD = libmfut-rpc.la $(MFUT_LIBS)
 
 # `make bench ROWS=chain` runs only the rows that have that text in their name.
 ROWS =

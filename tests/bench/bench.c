@@ -99,6 +99,11 @@ static void run_plain_rows(int ranks, const char *filter)
     }
     for (size_t i = 0; i < sizeof tables / sizeof(const struct row *); i++)
         run_table(tables[i], ranks, filter);
+    if (ranks == 2) {
+        start_rpc();
+        run_table(rpc_rows, ranks, filter);
+        stop_rpc();
+    }
 }
 
 static void run_threaded_rows(const char *filter)

@@ -24,6 +24,13 @@ extern const struct row local_rows[], pingpong_rows[], work_rows[];
 extern const struct row threaded_rows[];
 void stop_consumer_pool(void);
 
+/* These run between start_rpc and stop_rpc, so that no other row pays for serving. */
+extern const struct row rpc_rows[];
+void start_rpc(void);
+void stop_rpc(void);
+
+void plain_pingpong(int round_trips);
+
 extern int world_rank;
 
 _Noreturn void die(const char *reason);

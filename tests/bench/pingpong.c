@@ -17,7 +17,7 @@ static void send_on_rank(int rank, const struct ball *ball)
         MPI_Send(&ball->out, 1, MPI_INT64_T, 1 - rank, 0, MPI_COMM_WORLD);
 }
 
-static void with_plain_mpi(int items)
+void plain_pingpong(int items)
 {
     struct ball ball = {0, 0};
     for (int i = 0; i < items; i++) {
@@ -56,7 +56,7 @@ static void with_futures(int items)
 }
 
 const struct row pingpong_rows[] = {
-    {"8-byte ping-pong with futures", 2, 1000, with_futures, with_plain_mpi,
+    {"8-byte ping-pong with futures", 2, 1000, with_futures, plain_pingpong,
      "MPI_Irecv, MPI_Send, MPI_Wait", 1.7},
     {0},
 };
