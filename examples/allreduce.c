@@ -131,7 +131,10 @@ static _Noreturn void die(const char *reason)
 int main(int argc, char **argv)
 {
     int rank, ranks;
-    MPI_Init(&argc, &argv);
+    if (getenv("MFUT_PROGRESS")) /* which may ask for the progress thread */
+        MPI_Init_thread(&argc, &argv, MPI_THREAD_MULTIPLE, &(int){0});
+    else
+        MPI_Init(&argc, &argv);
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
     MPI_Comm_size(MPI_COMM_WORLD, &ranks);
     if (mfut_init(NULL) != MFUT_SUCCESS)

@@ -146,7 +146,10 @@ static void wait_all(void)
 
 int main(int argc, char **argv)
 {
-    MPI_Init(&argc, &argv);
+    if (getenv("MFUT_PROGRESS")) /* which may ask for the progress thread */
+        MPI_Init_thread(&argc, &argv, MPI_THREAD_MULTIPLE, &(int){0});
+    else
+        MPI_Init(&argc, &argv);
     check(mfut_init(NULL));
 
     set_and_wait();

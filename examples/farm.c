@@ -197,7 +197,9 @@ static void manage(int ranks)
 int main(int argc, char **argv)
 {
     int level, rank, ranks;
-    MPI_Init_thread(&argc, &argv, MPI_THREAD_FUNNELED, &level); /* tasks never call MPI */
+    /* Tasks never call MPI, but a progress thread would. */
+    int needed = getenv("MFUT_PROGRESS") ? MPI_THREAD_MULTIPLE : MPI_THREAD_FUNNELED;
+    MPI_Init_thread(&argc, &argv, needed, &level);
     if (level < MPI_THREAD_FUNNELED)
         die("this MPI allows no threads");
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
@@ -213,8 +215,11 @@ int main(int argc, char **argv)
 
     /* Before mfut_finalize, which would cancel a forgotten receive or timer and so hide it. */
     mfut_stats stats = {.struct_size = sizeof stats};
-    check(mfut_progress());
-    check(mfut_get_stats(&stats));
+    double give_up = MPI_Wtime() + 1; /* a progress thread may be about to let go of one */
+    do {
+        check(mfut_progress());
+        check(mfut_get_stats(&stats));
+    } while (stats.live_futures != 0 && MPI_Wtime() < give_up);
     if (stats.live_futures != 0)
         die("a future was left behind");
 

@@ -410,7 +410,9 @@ static int argument(int argc, char **argv, int index, int least, int otherwise)
 int main(int argc, char **argv)
 {
     int level, ranks, blocks[2] = {0, 0};
-    MPI_Init_thread(&argc, &argv, MPI_THREAD_FUNNELED, &level); /* the writer never calls MPI */
+    /* The writer never calls MPI, but a progress thread would. */
+    int needed = getenv("MFUT_PROGRESS") ? MPI_THREAD_MULTIPLE : MPI_THREAD_FUNNELED;
+    MPI_Init_thread(&argc, &argv, needed, &level);
     if (level < MPI_THREAD_FUNNELED)
         die("this MPI allows no threads");
     check(mfut_init(NULL));

@@ -3,6 +3,7 @@
  * usage: mpiexec -n 1 lifecycle */
 #include <mfut.h>
 #include <pthread.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -12,8 +13,9 @@ struct operation {
     mfut_future *input;   /* the thread waits for this, so main decides when it can finish */
     mfut_future *promise; /* the thread's own reference */
     int answer;           /* the thread's until the promise has ended */
-    int cancel_requests;  /* this and the next are counted by callbacks, on the main thread */
-    int clean_ups;
+
+    /* Counted by callbacks, which a progress thread may run. */
+    atomic_int cancel_requests, clean_ups;
 };
 
 static _Noreturn void die(const char *reason)
@@ -95,7 +97,9 @@ static void examine(MPI_Status *status)
 int main(int argc, char **argv)
 {
     int level, ranks;
-    MPI_Init_thread(&argc, &argv, MPI_THREAD_FUNNELED, &level);
+    /* The operation never calls MPI, but a progress thread would. */
+    int needed = getenv("MFUT_PROGRESS") ? MPI_THREAD_MULTIPLE : MPI_THREAD_FUNNELED;
+    MPI_Init_thread(&argc, &argv, needed, &level);
     if (level < MPI_THREAD_FUNNELED)
         die("this MPI allows no threads");
     MPI_Comm_size(MPI_COMM_WORLD, &ranks);
@@ -111,7 +115,9 @@ int main(int argc, char **argv)
     expect(!done, "MPI_Test finds the operation pending");
 
     MPI_Cancel(&request);
-    MPI_Test(&request, &done, MPI_STATUS_IGNORE);
+    do /* one test is enough, unless a progress thread took the cancellation first */
+        MPI_Test(&request, &done, MPI_STATUS_IGNORE);
+    while (!done && operation.cancel_requests == 0);
     expect(operation.cancel_requests == 1, "MPI_Cancel reaches its handler");
     expect(!done && operation.clean_ups == 0, "the handler declines, and it goes on");
 

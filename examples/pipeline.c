@@ -3,6 +3,7 @@
  *
  * usage: mpiexec -n 2 pipeline */
 #include <mfut.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -11,8 +12,8 @@
 enum { PRODUCER, CONSUMER };
 enum { MIB = 1 << 20, BLOCK_BYTES = MIB, BLOCKS = 128, BLOCKS_IN_FLIGHT = 4 };
 
-/* Launches and destructors run on the main thread, so these need no lock. */
-static int blocks_made, blocks_held, most_blocks_held;
+/* A progress thread may run launches and destructors. */
+static atomic_int blocks_made, blocks_held, most_blocks_held;
 
 static _Noreturn void die(const char *reason)
 {
@@ -41,8 +42,9 @@ static int make_and_send(mfut_future *result, void *arg)
     if (!block)
         return MFUT_ERR_NOMEM;
     memset(block, ++blocks_made, BLOCK_BYTES);
-    if (++blocks_held > most_blocks_held)
-        most_blocks_held = blocks_held;
+    int held = ++blocks_held;
+    if (held > most_blocks_held)
+        most_blocks_held = held;
 
     /* A plain send may end once MPI has a copy, which would only move the pile into MPI. */
     MPI_Request request;
@@ -116,7 +118,10 @@ static void consume(void)
 int main(int argc, char **argv)
 {
     int rank, ranks;
-    MPI_Init(&argc, &argv);
+    if (getenv("MFUT_PROGRESS")) /* which may ask for the progress thread */
+        MPI_Init_thread(&argc, &argv, MPI_THREAD_MULTIPLE, &(int){0});
+    else
+        MPI_Init(&argc, &argv);
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
     MPI_Comm_size(MPI_COMM_WORLD, &ranks);
     if (ranks != 2)

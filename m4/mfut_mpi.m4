@@ -26,8 +26,12 @@ AS_IF([mfut_command=`"$MPICC" -show 2>&AS_MESSAGE_LOG_FD`], [
     AS_CASE([$mfut_previous],
       [-Xlinker], [mfut_word=-Wl,$mfut_word],
       [-isystem|-I], [mfut_word=-I$mfut_word])
+    # An option and its path become one word, because pkg-config drops repeated words.
     AS_CASE([$mfut_word],
       [-I], [],
+      [-Wl,/*], [AS_CASE([$MPI_LIBS],
+        [*-Wl,-rpath|*-Wl,-rpath-link], [MPI_LIBS=$MPI_LIBS${mfut_word@%:@-Wl}],
+        [MPI_LIBS="$MPI_LIBS $mfut_word"])],
       [-I*|-D*], [MPI_CFLAGS="$MPI_CFLAGS $mfut_word"],
       [-L*|-l*|-Wl,*], [MPI_LIBS="$MPI_LIBS $mfut_word"])
     # Not every wrapper tells the loader where a privately installed MPI is.

@@ -5,6 +5,7 @@
 
 #include <mfut.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 static int fail(mfut_future *result, void *unused)
@@ -21,7 +22,10 @@ int main(int argc, char **argv)
     if (argc != 3 || call == CALL_COUNT)
         return 2;
 
-    MPI_Init(NULL, NULL);
+    if (getenv("MFUT_PROGRESS"))
+        MPI_Init_thread(NULL, NULL, MPI_THREAD_MULTIPLE, &(int){0});
+    else
+        MPI_Init(NULL, NULL);
     if (strcmp(argv[2], "returning") == 0) {
         MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN);
         MPI_Comm_set_errhandler(MPI_COMM_SELF, MPI_ERRORS_RETURN);

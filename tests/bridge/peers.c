@@ -1,5 +1,6 @@
 #include "peers.h"
 
+#include <dlfcn.h>
 #include <sched.h>
 #include <stdlib.h>
 #include <time.h>
@@ -25,6 +26,15 @@ void meet(void)
 bool driven_inline(void)
 {
     return !(mfut_driven_by() & MFUT_DRIVEN_BY_THREAD);
+}
+
+int next_mpi_test(MPI_Request *request, int *flag, MPI_Status *status)
+{
+    typedef int test_fn(MPI_Request *, int *, MPI_Status *);
+    static _Atomic(test_fn *) next;
+    if (!next)
+        next = (test_fn *)dlsym(RTLD_NEXT, "MPI_Test");
+    return next(request, flag, status);
 }
 
 void drive_until_nothing_lives(void)

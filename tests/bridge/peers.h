@@ -23,6 +23,9 @@ void meet(void);
 /* Without a progress thread, nothing happens between the test's own calls. */
 bool driven_inline(void);
 
+/* For a suite that defines MPI_Test: the one that it hides, which may be that of the wrappers. */
+int next_mpi_test(MPI_Request *request, int *flag, MPI_Status *status);
+
 /* Makes progress until the clean-up that MPI's callbacks leave behind is over. */
 void drive_until_nothing_lives(void);
 

@@ -15,7 +15,7 @@ static atomic_long tests_made;
 int MPI_Test(MPI_Request *request, int *flag, MPI_Status *status)
 {
     tests_made++;
-    return PMPI_Test(request, flag, status);
+    return next_mpi_test(request, flag, status);
 }
 
 /* Counts the cancels that follow the order of `requests`. */

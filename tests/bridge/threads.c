@@ -16,7 +16,7 @@ static void note_call(void)
 int MPI_Test(MPI_Request *request, int *flag, MPI_Status *status)
 {
     note_call();
-    return PMPI_Test(request, flag, status);
+    return next_mpi_test(request, flag, status);
 }
 
 int MPI_Cancel(MPI_Request *request)
