@@ -23,11 +23,6 @@ void meet(void)
         PMPI_Test(&barrier, &done, MPI_STATUS_IGNORE);
 }
 
-bool driven_inline(void)
-{
-    return !(mfut_driven_by() & MFUT_DRIVEN_BY_THREAD);
-}
-
 int next_mpi_test(MPI_Request *request, int *flag, MPI_Status *status)
 {
     typedef int test_fn(MPI_Request *, int *, MPI_Status *);

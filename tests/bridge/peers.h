@@ -20,9 +20,6 @@ int right(void);
 /* An MPI_Barrier that yields the CPU, and drives no future. */
 void meet(void);
 
-/* Without a progress thread, nothing happens between the test's own calls. */
-bool driven_inline(void);
-
 /* For a suite that defines MPI_Test: the one that it hides, which may be that of the wrappers. */
 int next_mpi_test(MPI_Request *request, int *flag, MPI_Status *status);
 

@@ -222,7 +222,8 @@ END_TEST
 
 static void count_refused_finalize(void *refusals)
 {
-    *(int *)refusals += mfut_finalize() == MFUT_ERR_STATE && strstr(mfut_last_error(), "callback");
+    *(atomic_int *)refusals +=
+        mfut_finalize() == MFUT_ERR_STATE && strstr(mfut_last_error(), "callback");
 }
 
 static void finalize_in_callback(mfut_future *f, void *refusals)
@@ -239,7 +240,7 @@ static int finalize_in_poll(mfut_future *result, void *refusals)
 
 START_TEST(no_kind_of_callback_can_finalize)
 {
-    int refusals = 0;
+    atomic_int refusals = 0;
     assert_ok(mfut_init(NULL));
     mfut_future *f = new_promise();
     assert_ok(mfut_on_cancel(f, finalize_in_callback, &refusals));
@@ -249,6 +250,7 @@ START_TEST(no_kind_of_callback_can_finalize)
     assert_ok(mfut_set_object(f, &refusals, count_refused_finalize));
     mfut_release(f);
     assert_ok(mfut_progress());
+    let_thread_catch_up(refusals >= 4);
     ck_assert_int_eq(refusals, 4);
     assert_ok(mfut_finalize());
 }

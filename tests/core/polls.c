@@ -5,6 +5,8 @@ const struct plan plan = {.name = "polls", .ranks = "1", .levels = USUAL_LEVELS}
 
 START_TEST(each_pass_polls_once_until_the_poll_ends)
 {
+    if (!driven_inline()) /* the thread adds passes */
+        return;
     int polls = 3;
     mfut_future *f = polled(count_down, &polls);
     for (int left = 3; left > 0; left--) {
@@ -30,6 +32,7 @@ START_TEST(the_return_code_of_a_poll_is_its_outcome)
     mfut_future *good = polled(return_code, &(int){0}),
                 *bad = polled(return_code, &(int){APP_ERROR});
     assert_ok(mfut_progress());
+    let_thread_catch_up(mfut_done(good) && mfut_done(bad));
     assert_empty(good);
     assert_code(code_of(bad), APP_ERROR);
     RELEASE(good, bad);
@@ -38,7 +41,7 @@ END_TEST
 
 struct settler {
     mfut_future *source; /* or NULL, to set a value */
-    int calls;
+    atomic_int calls;
 };
 
 static int settle_but_say_pending(mfut_future *result, void *arg)
@@ -59,12 +62,15 @@ START_TEST(setting_or_linking_the_result_ends_the_polling)
     mfut_future *linked = polled(settle_but_say_pending, &links);
     for (int i = 0; i < 3; i++)
         assert_ok(mfut_progress());
+    let_thread_catch_up(mfut_done(set) && links.calls > 0);
     ck_assert(sets.calls == 1 && links.calls == 1);
     assert_int(set, 5);
     assert_pending(linked);
     assert_ok(mfut_cancel(linked));
+    let_thread_catch_up(mfut_cancel_requested(links.source));
     ck_assert(mfut_cancel_requested(links.source));
     assert_ok(set_int(links.source, 6));
+    let_thread_catch_up(mfut_done(linked));
     assert_int(linked, 6);
     RELEASE(set, linked, links.source);
 }
@@ -72,6 +78,8 @@ END_TEST
 
 START_TEST(a_poll_cannot_be_set_between_its_turns)
 {
+    if (!driven_inline()) /* the thread may be giving it a turn */
+        return;
     int polls = 2;
     mfut_future *f = polled(count_down, &polls);
     assert_ok(mfut_progress());
@@ -103,6 +111,7 @@ START_TEST(released_and_declined_polls_run_to_their_end)
     assert_ok(mfut_from_poll(count_down, &declined, NULL));
     assert_ok(mfut_progress());
     assert_ok(mfut_progress());
+    let_thread_catch_up(live_futures() == 0);
     ck_assert(released == 0 && declined == 0);
     ck_assert_uint_eq(live_futures(), 0);
 }
@@ -159,15 +168,21 @@ START_TEST(a_long_poll_and_later_ones_end_although_a_callback_reenters_progress)
 }
 END_TEST
 
+/* A progress thread makes passes of its own, which a test cannot count. */
+static _Thread_local int turns_on_this_thread;
+
 static int count_turns(mfut_future *result, void *turns)
 {
-    ++*(int *)turns;
+    turns_on_this_thread++;
+    ++*(atomic_int *)turns;
     return poll_until_cancelled(result, NULL);
 }
 
 START_TEST(a_pass_tests_all_of_up_to_64_polls)
 {
-    static int turns[64];
+    if (!driven_inline()) /* the thread adds passes */
+        return;
+    static atomic_int turns[64];
     for (size_t i = 0; i < COUNT(turns); i++)
         assert_ok(mfut_from_poll(count_turns, &turns[i], NULL));
     assert_ok(mfut_progress());
@@ -179,14 +194,16 @@ END_TEST
 START_TEST(among_many_polls_a_pass_is_bounded_and_none_starves)
 {
     enum { POLLS = 6400, PASSES = POLLS / 64 + 1 };
-    static int turns[POLLS];
-    int errors = 0, total = 0, starved = 0;
+    static atomic_int turns[POLLS];
+    int errors = 0, starved = 0;
+    turns_on_this_thread = 0;
     for (int i = 0; i < POLLS; i++)
         errors += mfut_from_poll(count_turns, &turns[i], NULL) != 0;
     for (int i = 0; i < PASSES; i++)
         errors += mfut_progress() != 0;
+    int total = turns_on_this_thread;
     for (int i = 0; i < POLLS; i++) {
-        total += turns[i];
+        let_thread_catch_up(turns[i] > 0);
         starved += turns[i] == 0;
     }
     ck_assert_int_eq(errors, 0);
@@ -198,16 +215,21 @@ END_TEST
 static int start_successor(mfut_future *result, void *generations)
 {
     (void)result;
-    return ++*(int *)generations < 100000 ? mfut_from_poll(start_successor, generations, NULL) : 0;
+    turns_on_this_thread++;
+    return ++*(atomic_int *)generations < 100000
+               ? mfut_from_poll(start_successor, generations, NULL)
+               : 0;
 }
 
 START_TEST(a_pass_returns_although_polls_keep_starting_new_ones)
 {
-    static int generations;
+    static atomic_int generations;
+    turns_on_this_thread = 0;
     assert_ok(mfut_from_poll(start_successor, &generations, NULL));
     assert_ok(mfut_progress());
+    ck_assert_int_le(turns_on_this_thread, 2L * 64);
+    let_thread_catch_up(generations >= 1);
     ck_assert_int_ge(generations, 1);
-    ck_assert_int_le(generations, 2L * 64);
 }
 END_TEST
 

@@ -276,7 +276,9 @@ START_TEST(a_wait_on_another_thread_drives_only_if_it_may_call_mpi)
     bool drives = thread_level == MPI_THREAD_MULTIPLE;
     int polls = 1;
     mfut_future *f = polled(count_down, &polls);
-    assert_code(on_other_thread(wait_briefly, f), drives ? 0 : MFUT_ERR_PENDING);
+    /* A progress thread may take the poll, and then needs time to be scheduled. */
+    int code = on_other_thread(driven_inline() ? wait_briefly : wait_for_future, f);
+    assert_code(code, drives ? 0 : MFUT_ERR_PENDING);
     ck_assert_int_eq(polls, !drives);
     struct thread waiter;
     start_thread(&waiter, wait_for_future, f);

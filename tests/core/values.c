@@ -225,7 +225,8 @@ START_TEST(a_future_that_ends_by_itself_cannot_be_set)
     mfut_future *parent = new_promise(), *other = ended_with(1);
     mfut_future *derived[] = {then(parent, add_one, NULL), all_of(&parent, 1), any_of(&parent, 1),
                               shield_of(parent), polled(poll_until_cancelled, NULL)};
-    for (size_t i = 0; i < COUNT(derived); i++) {
+    /* A poll can be set during its turn, which a progress thread gives it at any time. */
+    for (size_t i = 0; i < COUNT(derived) - !driven_inline(); i++) {
         struct witness consumed = {0};
         assert_fails(set_int(derived[i], 1), MFUT_ERR_STATE, "promise");
         assert_fails(mfut_set_error(derived[i], APP_ERROR, "no"), MFUT_ERR_STATE, "promise");

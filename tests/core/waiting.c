@@ -7,6 +7,8 @@ const struct plan plan = {.name = "waiting", .ranks = "1", .levels = USUAL_LEVEL
 
 START_TEST(looking_makes_no_progress_and_a_wait_of_zero_makes_one_pass)
 {
+    if (!driven_inline()) /* the thread adds passes */
+        return;
     int polls = 3;
     mfut_future *f = polled(count_down, &polls);
     ck_assert(!mfut_done(f));
@@ -55,6 +57,7 @@ START_TEST(a_wait_drives_unrelated_futures_and_outlasts_the_callbacks)
     assert_ok(mfut_get(f, &value, sizeof value));
     ck_assert_int_eq(value, 1);
     ck_assert_int_eq(seen.calls, 1);
+    let_thread_catch_up(mfut_done(unrelated));
     assert_int(unrelated, 0);
     RELEASE(unrelated, f);
 }
@@ -96,6 +99,8 @@ END_TEST
 
 START_TEST(wait_all_reports_the_first_failure_in_time_or_else_in_the_list)
 {
+    if (!driven_inline()) /* both may fail before the first wait begins */
+        return;
     int polls = 3;
     mfut_future *trigger = polled(count_down, &polls);
     mfut_future *first = then(trigger, fail_late, &(int){APP_ERROR});

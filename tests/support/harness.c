@@ -51,6 +51,11 @@ size_t live_requests(void)
     return current_stats().live_requests;
 }
 
+bool driven_inline(void)
+{
+    return !(mfut_driven_by() & MFUT_DRIVEN_BY_THREAD);
+}
+
 void assert_contains_at(const char *text, const char *part, const char *file, int line)
 {
     ck_assert_msg(strstr(text, part), "%s:%d: \"%s\" lacks \"%s\"", file, line, text, part);

@@ -33,6 +33,15 @@ uint64_t next_random(uint64_t *state);
 size_t live_futures(void);
 size_t live_requests(void);
 
+/* No progress thread runs, so nothing advances between the calls of a test. */
+bool driven_inline(void);
+
+/* Goes before an assertion on what a pass has done, since a progress thread may be in the middle of
+ * that work. Without the thread it does nothing. */
+#define let_thread_catch_up(condition)                                                             \
+    while (!driven_inline() && !(condition))                                                       \
+    mfut_progress()
+
 #define assert_code(call, code)                                                                    \
     do {                                                                                           \
         int got_code = (call);                                                                     \
