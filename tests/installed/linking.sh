@@ -1,0 +1,53 @@
+#!/bin/bash
+# Install a build, and link programs against the copy in each way that a user may.
+#
+# usage: linking.sh BUILD
+set -eu
+
+sources=$(dirname "$0")
+# shellcheck source=tests/installed/common.sh
+. "$sources/common.sh"
+
+build=${1:?usage: linking.sh BUILD}
+launch=$build/tests/support/launch
+
+# build_and_run ROOT "MODULES" SOURCE [COMMAND THAT STARTS THE PROGRAM...]
+build_and_run() {
+    local root=$1 modules=$2 source=$3 flags
+    shift 3
+    read -ra flags < <(query "$root" --cflags --libs "$modules")
+    cc "$source" -o "$work/program" -Wl,--as-needed "${flags[@]}" &&
+        "$launch" 2 "$@" "$work/program"
+}
+
+install_copy "$build" "$work/shared"
+kinds=(shared)
+if [ -n "$(find "$work/shared" -name libmfut.a)" ]; then
+    cp -a "$work/shared" "$work/static"
+    find "$work/static" -name '*.so*' -delete
+    kinds+=(static)
+fi
+
+by_default=absent
+[ "$(query "$work/shared" --variable=mpi_family mfut)" = mpich ] || by_default=present
+
+for kind in "${kinds[@]}"; do
+    root=$work/$kind
+    expect "$kind: MPI_Waitall drives callbacks after plain MPI_Init" '^waitall: ok on 2 ranks' \
+        build_and_run "$root" mfut "$sources/waitall.c"
+    expect "$kind: with mfut alone the wrappers are $by_default" "^wrappers: $by_default" \
+        build_and_run "$root" mfut "$sources/wrappers.c"
+    for modules in mfut-pmpi "mfut mfut-pmpi"; do
+        expect "$kind: with $modules the wrappers are present" '^wrappers: present' \
+            build_and_run "$root" "$modules" "$sources/wrappers.c"
+    done
+done
+
+root=$work/shared
+expect "the wrappers can be preloaded" '^wrappers: present' \
+    build_and_run "$root" mfut "$sources/wrappers.c" \
+    env LD_PRELOAD="$(query "$root" --variable=preload mfut-pmpi)" \
+    LD_LIBRARY_PATH="$(query "$root" --variable=libdir mfut)"
+expect "an example builds and runs" '^allreduce: ok on 2 ranks' \
+    build_and_run "$root" mfut "$sources/../../examples/allreduce.c"
+[ "$failures" -eq 0 ]
