@@ -21,14 +21,14 @@ fails_to_compile() {
         "$sources/wrappers.c"
 }
 
-# run_on_other_mpi ROOT OTHER_BUILD
+# run_on_other_mpi ROOT OTHER_BUILD LIBRARY
 run_on_other_mpi() {
     local cflags libs libdir
     read -ra cflags < <(mpi_flags "$2" MPI_CFLAGS)
     read -ra libs < <(mpi_flags "$2" MPI_LIBS)
     libdir=$(query "$1" --variable=libdir mfut)
     cc "${cflags[@]}" "$sources/stranger.c" -o "$work/program" -Wl,--no-as-needed "${libs[@]}" \
-        "$libdir/libmfut.so" -Wl,-rpath,"$libdir" -Wl,--allow-shlib-undefined &&
+        -L"$libdir" -l"$3" -lmfut -Wl,-rpath,"$libdir" -Wl,--allow-shlib-undefined &&
         "$2/tests/support/launch" 1 "$work/program"
 }
 
@@ -39,7 +39,9 @@ try_mixing() {
     expect "headers for $1 refuse the mpi.h of $3" "error.*this mfut was built for $1" \
         fails_to_compile "$root" "$4"
     expect "mfut_init for $1 refuses a process on $3" \
-        "^refused: .*built for $1, but the process runs on $3" run_on_other_mpi "$root" "$4"
+        "^refused: .*built for $1, but the process runs on $3" run_on_other_mpi "$root" "$4" mfut
+    expect "the wrappers for $1 warn in a process on $3" \
+        "^mfut-pmpi: .*built for $1" run_on_other_mpi "$root" "$4" mfut-pmpi
 }
 
 if [ $# -ne 2 ]; then
