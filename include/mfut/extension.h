@@ -133,6 +133,10 @@ MFUT_API void mfut_ext_empty_status(MPI_Status *status);
  * MPI_Recv does. */
 MFUT_API bool mfut_ext_test_misroutes_errors(MPI_Comm comm);
 
+/* Whether an MPI_Waitall that fails completes exactly the requests up to the one that failed. If
+ * not, it completes those that are over, and returns at once. */
+MFUT_API bool mfut_ext_waitall_keeps_order(void);
+
 /* Says on stderr if the MPI in this process is not the kind that mfut was built for. */
 MFUT_API void mfut_ext_warn_of_other_mpi(const char *who);
 

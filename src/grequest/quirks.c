@@ -213,3 +213,12 @@ bool mfut_ext_test_misroutes_errors(MPI_Comm comm)
     return handler != handler_of(MPI_COMM_WORLD) ||
            (handler != MPI_ERRORS_ARE_FATAL && handler != MPI_ERRORS_RETURN);
 }
+
+bool mfut_ext_waitall_keeps_order(void)
+{
+#ifdef OPEN_MPI
+    return false;
+#else
+    return true;
+#endif
+}
