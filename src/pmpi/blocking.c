@@ -2,15 +2,18 @@
  * that it keeps its place in MPI's order of matching. */
 #include "pmpi/wrap.h"
 
+#include <limits.h>
 #include <stdlib.h>
 
 /* Where MPI has calls with large counts, both forms are served through those. */
 #ifdef HAVE_MPI_ISEND_C
 typedef MPI_Count wide_int;
 #define WIDE(call) call##_c
+#define WIDE_MAX LLONG_MAX
 #else
 typedef int wide_int;
 #define WIDE(call) call
+#define WIDE_MAX INT_MAX
 #endif
 
 struct outgoing {
@@ -29,12 +32,14 @@ struct incoming {
 
 typedef int start_send_fn(const void *, wide_int, MPI_Datatype, int, int, MPI_Comm, MPI_Request *);
 
+/* A call that MPI refuses leaves its request null. The code does not tell: MPICH 5 gives
+ * MPI_SUCCESS once it has run an error handler of the application's. */
 static int send_driving(mfut_ext_need need, start_send_fn *start, struct outgoing out,
                         MPI_Comm comm)
 {
     MPI_Request request = MPI_REQUEST_NULL;
     int error = start(out.buffer, out.count, out.type, out.rank, out.tag, comm, &request);
-    return error == MPI_SUCCESS ? mfi_pmpi_wait(need, &request, MPI_STATUS_IGNORE) : error;
+    return request != MPI_REQUEST_NULL ? mfi_pmpi_wait(need, &request, MPI_STATUS_IGNORE) : error;
 }
 
 /* With a place for the message it matches, as MPI_Mprobe does. */
@@ -42,7 +47,7 @@ static int probe_driving(mfut_ext_need need, int source, int tag, MPI_Comm comm,
                          MPI_Message *message, MPI_Status *status)
 {
     for (unsigned long round = 0;; round++) {
-        int found = 0;
+        int found = UNLESS_MPI_ANSWERS;
         drive_before_test(need, round, 0, NULL);
         int error = message ? PMPI_Improbe(source, tag, comm, &found, message, status)
                             : PMPI_Iprobe(source, tag, comm, &found, status);
@@ -51,79 +56,122 @@ static int probe_driving(mfut_ext_need need, int source, int tag, MPI_Comm comm,
     }
 }
 
-/* For where a test would take a failure to the wrong error handler. */
-static int receive_after_probe(mfut_ext_need need, struct incoming in, MPI_Comm comm,
-                               MPI_Status *status)
-{
-    int found = 0;
-    int error = PMPI_Iprobe(in.rank, in.tag, comm, &found, MPI_STATUS_IGNORE);
-    if (error == MPI_SUCCESS && !found)
-        error = probe_driving(need, in.rank, in.tag, comm, NULL, MPI_STATUS_IGNORE);
-    if (error != MPI_SUCCESS)
-        return error;
-    return WIDE(PMPI_Recv)(in.buffer, in.count, in.type, in.rank, in.tag, comm, status);
-}
-
+/* Where an ordinary request would take a failure to the wrong error handler, a persistent one still
+ * knows its communicator. */
 static int post(struct incoming in, MPI_Comm comm, MPI_Request *request)
 {
-    return WIDE(PMPI_Irecv)(in.buffer, in.count, in.type, in.rank, in.tag, comm, request);
+    if (in.rank == MPI_PROC_NULL || !mfut_ext_test_misroutes_errors(comm))
+        return WIDE(PMPI_Irecv)(in.buffer, in.count, in.type, in.rank, in.tag, comm, request);
+    int error = WIDE(PMPI_Recv_init)(in.buffer, in.count, in.type, in.rank, in.tag, comm, request);
+    if (*request == MPI_REQUEST_NULL)
+        return error;
+    error = PMPI_Start(request);
+    if (error != MPI_SUCCESS)
+        PMPI_Request_free(request);
+    return error;
+}
+
+static int finish_receive(mfut_ext_need need, struct incoming in, MPI_Comm comm,
+                          MPI_Request *request, MPI_Status *status)
+{
+    int error = mfi_pmpi_wait(need, request, status);
+    if (*request != MPI_REQUEST_NULL)
+        PMPI_Request_free(request);
+    if (in.rank == MPI_PROC_NULL) /* MPICH 4 gives such a request a wrong source and tag */
+        return WIDE(PMPI_Recv)(in.buffer, in.count, in.type, in.rank, in.tag, comm, status);
+    return error;
 }
 
 static int receive_driving(mfut_ext_need need, struct incoming in, MPI_Comm comm,
                            MPI_Status *status)
 {
-    if (mfut_ext_test_misroutes_errors(comm))
-        return receive_after_probe(need, in, comm, status);
     MPI_Request request = MPI_REQUEST_NULL;
     int error = post(in, comm, &request);
-    return error == MPI_SUCCESS ? mfi_pmpi_wait(need, &request, status) : error;
+    return request != MPI_REQUEST_NULL ? finish_receive(need, in, comm, &request, status) : error;
 }
 
-static int receive_matched(mfut_ext_need need, struct incoming in, MPI_Message *message,
-                           MPI_Status *status)
+/* Has MPI check the arguments of a send without starting it, and raise any error. */
+static bool send_is_valid(struct outgoing out, MPI_Comm comm, int *error)
 {
     MPI_Request request = MPI_REQUEST_NULL;
-    int error = WIDE(PMPI_Imrecv)(in.buffer, in.count, in.type, message, &request);
-    return error == MPI_SUCCESS ? mfi_pmpi_wait(need, &request, status) : error;
-}
-
-/* Bad arguments on either side must start nothing. A persistent request has MPI check those of the
- * receive, which is posted after the send. */
-static int exchange(mfut_ext_need need, struct outgoing out, struct incoming in, MPI_Comm comm,
-                    MPI_Status *status)
-{
-    MPI_Request request = MPI_REQUEST_NULL;
-    int error = WIDE(PMPI_Recv_init)(in.buffer, in.count, in.type, in.rank, in.tag, comm, &request);
-    if (error != MPI_SUCCESS)
-        return error;
+    *error =
+        WIDE(PMPI_Send_init)(out.buffer, out.count, out.type, out.rank, out.tag, comm, &request);
+    if (request == MPI_REQUEST_NULL)
+        return false;
     PMPI_Request_free(&request);
-    error = WIDE(PMPI_Isend)(out.buffer, out.count, out.type, out.rank, out.tag, comm, &request);
-    if (error != MPI_SUCCESS)
+    return true;
+}
+
+/* For a send that is known to be valid, since bad arguments on either side must start nothing. The
+ * receive comes first, because the peer may answer the message with a ready send. */
+static int exchange_checked(mfut_ext_need need, struct outgoing out, struct incoming in,
+                            MPI_Comm comm, MPI_Status *status)
+{
+    MPI_Request receive = MPI_REQUEST_NULL;
+    MPI_Request send = MPI_REQUEST_NULL;
+    int error = post(in, comm, &receive);
+    if (receive == MPI_REQUEST_NULL)
         return error;
-    error = receive_driving(need, in, comm, status);
-    int send_error = mfi_pmpi_wait(MFUT_EXT_IF_BLOCKED, &request, MPI_STATUS_IGNORE);
+    int send_error =
+        WIDE(PMPI_Isend)(out.buffer, out.count, out.type, out.rank, out.tag, comm, &send);
+    if (send == MPI_REQUEST_NULL)
+        PMPI_Cancel(&receive);
+    error = finish_receive(need, in, comm, &receive, status);
+    if (send != MPI_REQUEST_NULL)
+        send_error = mfi_pmpi_wait(MFUT_EXT_IF_BLOCKED, &send, MPI_STATUS_IGNORE);
     return error == MPI_SUCCESS ? send_error : error;
 }
 
-/* With no memory for a copy of what is sent, MPI gets the call, and futures wait. */
+static int exchange(mfut_ext_need need, struct outgoing out, struct incoming in, MPI_Comm comm,
+                    MPI_Status *status)
+{
+    int error = MPI_SUCCESS;
+    return send_is_valid(out, comm, &error) ? exchange_checked(need, out, in, comm, status) : error;
+}
+
+/* MPICH will not pack from MPI_BOTTOM, so absolute addresses are made relative to some other. */
+static int pack(struct outgoing out, void *copy, wide_int room, wide_int *packed, MPI_Comm comm)
+{
+    if (out.buffer != MPI_BOTTOM)
+        return WIDE(PMPI_Pack)(out.buffer, out.count, out.type, copy, room, packed, comm);
+    MPI_Aint origin = 0;
+    MPI_Datatype relative = MPI_DATATYPE_NULL;
+    PMPI_Get_address(copy, &origin);
+    int error = PMPI_Type_create_hindexed_block(1, 1, &(MPI_Aint){-origin}, out.type, &relative);
+    if (error != MPI_SUCCESS)
+        return error;
+    error = PMPI_Type_commit(&relative);
+    if (error == MPI_SUCCESS)
+        error = WIDE(PMPI_Pack)(copy, out.count, relative, copy, room, packed, comm);
+    PMPI_Type_free(&relative);
+    return error;
+}
+
+/* If what is sent cannot be copied, for its size or for lack of memory, MPI gets the call, and
+ * futures wait. */
 static int exchange_in_place(mfut_ext_need need, struct outgoing out, struct incoming in,
                              MPI_Comm comm, MPI_Status *status)
 {
-    wide_int size = 0;
-    wide_int packed = 0;
-    int error = WIDE(PMPI_Pack_size)(in.count, in.type, comm, &size);
-    if (error != MPI_SUCCESS)
+    int error = MPI_SUCCESS;
+    MPI_Count item_size = 0;
+    if (!send_is_valid(out, comm, &error))
         return error;
-    void *copy = size > 0 ? malloc((size_t)size) : NULL;
-    if (!copy && in.count > 0)
+    PMPI_Type_size_x(out.type, &item_size);
+    if (item_size == 0 || out.count == 0 || out.rank == MPI_PROC_NULL || in.rank == MPI_PROC_NULL)
+        return exchange_checked(need, out, in, comm, status);
+
+    wide_int room = 0;
+    wide_int packed = 0;
+    if (out.count <= WIDE_MAX / item_size)
+        WIDE(PMPI_Pack_size)(out.count, out.type, comm, &room);
+    void *copy = room > 0 ? malloc((size_t)room) : NULL;
+    if (!copy)
         return WIDE(PMPI_Sendrecv_replace)(in.buffer, in.count, in.type, out.rank, out.tag, in.rank,
                                            in.tag, comm, status);
-    if (copy) {
-        error = WIDE(PMPI_Pack)(in.buffer, in.count, in.type, copy, size, &packed, comm);
-        out = (struct outgoing){copy, packed, MPI_PACKED, out.rank, out.tag};
-    }
+    error = pack(out, copy, room, &packed, comm);
+    out = (struct outgoing){copy, packed, MPI_PACKED, out.rank, out.tag};
     if (error == MPI_SUCCESS)
-        error = exchange(need, out, in, comm, status);
+        error = exchange_checked(need, out, in, comm, status);
     free(copy);
     return error;
 }
@@ -144,21 +192,20 @@ static int exchange_in_place(mfut_ext_need need, struct outgoing out, struct inc
                  MPI_Comm comm, MPI_Status *status)                                                \
     {                                                                                              \
         mfut_ext_need need = mfut_ext_need_to_drive();                                             \
-        if (!need)                                                                                 \
+        if (!need || !is_status(status))                                                           \
             return P##name(buffer, count, type, source, tag, comm, status);                        \
         return receive_driving(need, (struct incoming){buffer, count, type, source, tag}, comm,    \
                                status);                                                            \
     }
 
+/* A matched message arrives without the help of any callback, so MPI's own call can wait for it.
+ * Only that one takes a failure to the handler that the program expects. */
 #define WRAP_MRECV(name, count_type)                                                               \
     WRAPPER name(void *buffer, count_type count, MPI_Datatype type, MPI_Message *message,          \
                  MPI_Status *status)                                                               \
     {                                                                                              \
-        mfut_ext_need need = mfut_ext_need_to_drive();                                             \
-        if (!need)                                                                                 \
-            return P##name(buffer, count, type, message, status);                                  \
-        return receive_matched(need, (struct incoming){buffer, count, type, 0, 0}, message,        \
-                               status);                                                            \
+        drive_before_test(mfut_ext_need_to_drive(), 0, 0, NULL);                                   \
+        return P##name(buffer, count, type, message, status);                                      \
     }
 
 #define WRAP_SENDRECV(name, count_type)                                                            \
@@ -167,7 +214,7 @@ static int exchange_in_place(mfut_ext_need need, struct outgoing out, struct inc
                  int in_tag, MPI_Comm comm, MPI_Status *status)                                    \
     {                                                                                              \
         mfut_ext_need need = mfut_ext_need_to_drive();                                             \
-        if (!need)                                                                                 \
+        if (!need || !is_status(status))                                                           \
             return P##name(out, out_count, out_type, dest, out_tag, in, in_count, in_type, source, \
                            in_tag, comm, status);                                                  \
         return exchange(need, (struct outgoing){out, out_count, out_type, dest, out_tag},          \
@@ -179,7 +226,7 @@ static int exchange_in_place(mfut_ext_need need, struct outgoing out, struct inc
                  int source, int in_tag, MPI_Comm comm, MPI_Status *status)                        \
     {                                                                                              \
         mfut_ext_need need = mfut_ext_need_to_drive();                                             \
-        if (!need)                                                                                 \
+        if (!need || !is_status(status))                                                           \
             return P##name(buffer, count, type, dest, out_tag, source, in_tag, comm, status);      \
         return exchange_in_place(need, (struct outgoing){buffer, count, type, dest, out_tag},      \
                                  (struct incoming){buffer, count, type, source, in_tag}, comm,     \
