@@ -5,14 +5,19 @@
 #include "progress/progress.h"
 #include "progress/timer.h"
 
+#include <sched.h>
+
 /* Waking costs about 20 microseconds, so this keeps an idle thread near 1% of a core. */
 #define THREAD_NAP (2 * MILLISECOND)
+#define TIME_TO_LEAVE (200 * MILLISECOND)
 
 _Alignas(CACHE_LINE) atomic_bool mfi_thread_has_the_floor;
 THREAD_LOCAL bool mfi_is_progress_thread;
 
 static pthread_t thread;
-static atomic_bool runs;
+static atomic_bool runs;   /* it has been started, and not yet joined */
+static atomic_bool wanted; /* it leaves when this is false */
+static atomic_bool left;
 static struct bell stop_bell = BELL_INITIALIZER;
 
 /* Two threads that poll only slow each other down, and the program's is the one with the warm
@@ -21,18 +26,29 @@ static void stand_back(void)
 {
     store_relaxed(&mfi_thread_has_the_floor, true);
     unsigned ticket = mfi_bell_listen(&stop_bell);
-    mfi_bell_sleep(&stop_bell, ticket, atomic_load(&runs) ? clock_now() + THREAD_NAP : 0);
+    mfi_bell_sleep(&stop_bell, ticket, atomic_load(&wanted) ? clock_now() + THREAD_NAP : 0);
 }
 
 static void rest(struct idler *idler)
 {
     unsigned ticket = mfi_bell_listen(&mfi_progress_bell);
-    if (!atomic_load(&runs) || atomic_load(&mfi_backlog_waits))
+    if (!atomic_load(&wanted) || atomic_load(&mfi_backlog_waits))
         mfi_bell_leave(&mfi_progress_bell);
     else if (mfi_any_queue_has_work() || atomic_load(&mfi_servers))
         mfi_idle_nap(idler, ticket, NEVER, THREAD_NAP);
     else
         mfi_bell_sleep(&mfi_progress_bell, ticket, atomic_load(&mfi_next_deadline));
+}
+
+/* With nothing to do the thread stays out of MPI, where it would only hold up the program. A wrong
+ * no costs one round, since rest looks again before it sleeps. */
+static bool has_work(void)
+{
+    for (enum queue_name name = 0; name < QUEUE_COUNT; name++)
+        if (queue_has_work(name))
+            return true;
+    return load_relaxed(&mfi_servers) || load_relaxed(&mfi_backlog_waits) ||
+           (next_deadline() != NEVER && next_deadline() <= clock_now());
 }
 
 static void *drive(void *unused)
@@ -41,33 +57,50 @@ static void *drive(void *unused)
     struct idler idler = {0};
     struct pass pass = {.budget = BUDGET_OF_CALL, .blocking = true};
     mfi_is_progress_thread = true;
-    while (atomic_load(&runs)) {
+    while (atomic_load(&wanted)) {
         if (!load_relaxed(&mfi_thread_has_the_floor)) {
             stand_back();
             idler = (struct idler){0};
-        } else if (mfi_idle_after_pass(&idler, &pass, mfi_progress_pass(&pass))) {
+        } else if (mfi_idle_after_pass(&idler, &pass, has_work() && mfi_progress_pass(&pass))) {
             rest(&idler);
         }
     }
     store_relaxed(&mfi_thread_has_the_floor, false);
+    atomic_store(&left, true);
     return NULL;
 }
 
 int mfi_progress_thread_start(void)
 {
-    atomic_store(&runs, true);
+    atomic_store(&wanted, true);
+    atomic_store(&left, false);
     int error = mfi_start_thread(&thread, NULL, drive, NULL);
-    if (error)
-        atomic_store(&runs, false);
+    atomic_store(&runs, !error);
     return error;
+}
+
+static void ask_to_leave(void)
+{
+    atomic_store(&wanted, false);
+    bell_ring(&stop_bell);
+    bell_ring(&mfi_progress_bell);
+}
+
+bool mfi_progress_thread_dismiss(void)
+{
+    if (!atomic_load(&runs))
+        return true;
+    ask_to_leave();
+    for (int64_t end = clock_now() + TIME_TO_LEAVE; !atomic_load(&left) && clock_now() < end;)
+        sched_yield();
+    return atomic_load(&left);
 }
 
 void mfi_progress_thread_stop(void)
 {
     if (!atomic_exchange(&runs, false))
         return;
-    bell_ring(&stop_bell);
-    bell_ring(&mfi_progress_bell);
+    ask_to_leave();
     pthread_join(thread, NULL);
 }
 

@@ -9,6 +9,10 @@ int mfi_progress_thread_start(void);
 void mfi_progress_thread_stop(void);
 bool mfi_progress_thread_runs(void);
 
+/* Has the thread make no more passes, ahead of stopping it. False if it is still inside a callback
+ * after a while: that may be waiting for what only finalizing ends. */
+bool mfi_progress_thread_dismiss(void);
+
 /* The thread raises this, and each pass of any other thread lowers it. A hint. */
 INTERNAL atomic_bool mfi_thread_has_the_floor;
 INTERNAL THREAD_LOCAL bool mfi_is_progress_thread;
