@@ -22,6 +22,7 @@ MFUT_MPI_LAUNCHER
 MFUT_MPI_CALL_WRAPPERS
 
 AC_CHECK_HEADERS([linux/membarrier.h])
+AC_SEARCH_LIBS([dlsym], [dl])
 
 dnl Only the tests need Check.
 PKG_PROG_PKG_CONFIG

@@ -10,6 +10,7 @@
 #include "runtime/drain.h"
 #include "runtime/settings.h"
 
+#include <dlfcn.h>
 #include <errno.h>
 
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER; /* guards these, and starting */
@@ -26,14 +27,8 @@ static void stop(void)
     mfi_await_drivers();
 }
 
-/* MPI deletes the attributes of MPI_COMM_SELF at the start of MPI_Finalize, while it still works.
- */
-static int on_mpi_finalize(MPI_Comm comm, int key, void *value, void *state)
+static void stop_for_all_users(void)
 {
-    (void)comm;
-    (void)key;
-    (void)value;
-    (void)state;
     pthread_mutex_lock(&mutex);
     bool running = users > 0;
     users = 0;
@@ -46,9 +41,36 @@ static int on_mpi_finalize(MPI_Comm comm, int key, void *value, void *state)
     if (running && !mfi_scope) /* a callback cannot wait for itself to return */
         stop();
     mfi_mpi_grants--;
+}
+
+/* MPI deletes the attributes of MPI_COMM_SELF at the start of MPI_Finalize, while it still works.
+ */
+static int on_mpi_finalize(MPI_Comm comm, int key, void *value, void *state)
+{
+    (void)comm;
+    (void)key;
+    (void)value;
+    (void)state;
+    mfi_progress_thread_dismiss(); /* the next best moment, if the function below was bypassed */
+    stop_for_all_users();
     mfi_quirks_stop();
     return MPI_SUCCESS;
 }
+
+#ifdef MPICH
+/* MPICH turns its locks off before it deletes those attributes, and crashes if the progress thread
+ * is inside it then. The library itself runs on if it can, for the delete callbacks of its users.
+ * A profiler's MPI_Finalize is still called, wherever it is in the order of lookup. */
+MFUT_API __attribute__((weak)) int MPI_Finalize(void)
+{
+    if (!mfi_progress_thread_dismiss())
+        stop_for_all_users();
+    int (*next)(void) = NULL;
+    void *symbol = dlsym(RTLD_NEXT, "MPI_Finalize");
+    memcpy(&next, &symbol, sizeof next);
+    return next ? next() : PMPI_Finalize();
+}
+#endif
 
 /* What this sets up stays until MPI_Finalize, however often the library stops and starts. */
 static int prepare_mpi(int thread_level)
