@@ -6,6 +6,7 @@ tests_bench_bench_SOURCES = \
 	tests/bench/bench.h \
 	tests/bench/local.c \
 	tests/bench/pingpong.c \
+	tests/bench/progress.c \
 	tests/bench/rpc.c \
 	tests/bench/work.c
 tests_bench_bench_LDADD = libmfut-rpc.la $(MFUT_LIBS)
@@ -14,9 +15,11 @@ tests_bench_bench_LDADD = libmfut-rpc.la $(MFUT_LIBS)
 ROWS =
 
 .PHONY: bench
-bench: tests/bench/bench$(EXEEXT)
+bench: tests/bench/bench$(EXEEXT) libmfut-pmpi.la
 	@$(LIBTOOL) --features | grep -q 'enable shared' || \
 	    { echo "The figures are for the shared library, which this build lacks." >&2; exit 1; }
 	@tests/support/launch --bind 1 tests/bench/bench 1 '$(ROWS)'
 	@tests/support/launch --bind 2 tests/bench/bench 2 '$(ROWS)'
 	@tests/support/launch 1 tests/bench/bench threads '$(ROWS)'
+	@TEST_MODE=preload tests/support/launch --bind 2 tests/bench/bench wrappers '$(ROWS)'
+	@tests/support/launch --bind 2 tests/bench/bench progress '$(ROWS)'

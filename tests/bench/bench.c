@@ -2,7 +2,9 @@
  * take turns to go first, and a row's figure is the median of its pairs' ratios.
  *
  * usage: bench RANKS [TEXT], to run the rows for that many ranks that have TEXT in their name
- *        bench threads [TEXT], on one rank, for the rows that need a pool */
+ *        bench threads [TEXT], on one rank, for the rows that need a pool
+ *        bench wrappers [TEXT], on two ranks with mfut-pmpi preloaded
+ *        bench progress [TEXT], on two ranks, for the rows of the progress thread */
 #include "bench.h"
 
 #include <stdio.h>
@@ -47,7 +49,16 @@ static const char *verdict(double figure, double target)
     return figure <= target ? "met" : "missed";
 }
 
-static void run_row(const struct row *row)
+/* `prepare` may be NULL. It runs before each sample, outside its time. */
+static double time_sample(const struct row *row, bool of_work, void (*prepare)(bool of_work))
+{
+    if (prepare)
+        prepare(of_work);
+    return nanoseconds_per_item(of_work ? row->work : row->baseline, row->items);
+}
+
+/* Gives the row's figure. */
+static double run_row(const struct row *row, void (*prepare)(bool of_work))
 {
     for (int pair = 0; pair < WARM_UP_PAIRS; pair++) {
         row->work(row->items);
@@ -57,28 +68,29 @@ static void run_row(const struct row *row)
     double work[PAIRS], baseline[PAIRS], ratios[PAIRS];
     for (int pair = 0; pair < PAIRS; pair++) {
         if (pair % 2 == 0)
-            work[pair] = nanoseconds_per_item(row->work, row->items);
-        baseline[pair] = nanoseconds_per_item(row->baseline, row->items);
+            work[pair] = time_sample(row, true, prepare);
+        baseline[pair] = time_sample(row, false, prepare);
         if (pair % 2 == 1)
-            work[pair] = nanoseconds_per_item(row->work, row->items);
+            work[pair] = time_sample(row, true, prepare);
         ratios[pair] = work[pair] / baseline[pair];
     }
 
-    if (world_rank != 0)
-        return;
     double ratio = quantile(ratios, PAIRS, 0.5);
+    if (world_rank != 0)
+        return ratio;
     printf("%-36s %8.1f %8.1f %6.2f %5.2f-%-5.2f %6.2f %-6s  %s\n", row->name,
            quantile(work, PAIRS, 0.5), quantile(baseline, PAIRS, 0.5), ratio,
            quantile(ratios, PAIRS, 0.25), quantile(ratios, PAIRS, 0.75), row->target,
            verdict(ratio, row->target), row->baseline_name);
     fflush(stdout);
+    return ratio;
 }
 
 static void run_table(const struct row *table, int ranks, const char *filter)
 {
     for (const struct row *row = table; row->name; row++)
         if (row->ranks == ranks && strstr(row->name, filter))
-            run_row(row);
+            run_row(row, NULL);
 }
 
 /* A row whose target is no ratio. */
@@ -87,6 +99,8 @@ static void run_figure(const char *name, double (*measure)(void), int target, co
     if (!strstr(name, filter))
         return;
     double figure = measure();
+    if (world_rank != 0)
+        return;
     printf("%-36s %8.1f %27s %6d %s\n", name, figure, "", target, verdict(figure, target));
     fflush(stdout);
 }
@@ -114,14 +128,41 @@ static void run_threaded_rows(const char *filter)
     stop_consumer_pool();
 }
 
-static void print_heading(int ranks, bool threads)
+/* A process that has had a second thread takes real locks for good, so turning the thread off again
+ * hides part of its cost. The first two rows show all of it, each against plain MPI. */
+static void run_progress_rows(const char *filter)
+{
+    struct row row = {"futures ping-pong, before any thread",
+                      2,
+                      4000,
+                      pingpong_with_futures,
+                      pingpong_with_plain_mpi,
+                      "MPI_Irecv, MPI_Send, MPI_Wait",
+                      1.7};
+    if (strstr("futures ping-pong, thread on", filter)) {
+        row.target = 1.2 * run_row(&row, NULL);
+        row.name = "futures ping-pong, thread on";
+        run_row(&row, restart);
+        row.target = 1.2;
+        row.baseline = pingpong_with_futures;
+        row.baseline_name = "the same with the thread off again";
+        run_row(&row, restart);
+    }
+    run_figure("idle thread, % of a core", percent_of_core_of_idle_thread, 2, filter);
+    run_figure("idle thread, a receive, % of a core", percent_of_core_of_listening_thread, 2,
+               filter);
+}
+
+static void print_heading(int ranks, int level)
 {
     char library[MPI_MAX_LIBRARY_VERSION_STRING];
     int length;
+    const char *start = level == MPI_THREAD_MULTIPLE   ? "MPI_THREAD_MULTIPLE"
+                        : level == MPI_THREAD_FUNNELED ? "MPI_THREAD_FUNNELED"
+                                                       : "MPI_Init";
     MPI_Get_library_version(library, &length);
     printf("\n%.*s; %s; %d rank%s; medians of %d interleaved pairs\n", (int)strcspn(library, ",\n"),
-           library, threads ? "MPI_THREAD_FUNNELED" : "MPI_Init", ranks, ranks == 1 ? "" : "s",
-           PAIRS);
+           library, start, ranks, ranks == 1 ? "" : "s", PAIRS);
     printf("%-36s %8s %8s %6s %11s %6s %-6s  %s\n", "work", "ns", "base ns", "ratio", "quartiles ",
            "target", "", "baseline");
 }
@@ -130,25 +171,32 @@ int main(int argc, char **argv)
 {
     int ranks, level = MPI_THREAD_SINGLE;
     bool threads = argc > 1 && strcmp(argv[1], "threads") == 0;
-    if (threads)
-        MPI_Init_thread(&argc, &argv, MPI_THREAD_FUNNELED, &level);
+    bool wrappers = argc > 1 && strcmp(argv[1], "wrappers") == 0;
+    bool progress = argc > 1 && strcmp(argv[1], "progress") == 0;
+    int wanted = progress ? MPI_THREAD_MULTIPLE : threads ? MPI_THREAD_FUNNELED : MPI_THREAD_SINGLE;
+    if (wanted != MPI_THREAD_SINGLE)
+        MPI_Init_thread(&argc, &argv, wanted, &level);
     else
         MPI_Init(&argc, &argv);
-    if (threads && level < MPI_THREAD_FUNNELED)
+    if (level < wanted)
         die("this MPI allows no threads");
     MPI_Comm_rank(MPI_COMM_WORLD, &world_rank);
     MPI_Comm_size(MPI_COMM_WORLD, &ranks);
     if (argc < 2 || argc > 3)
-        die("usage: bench RANKS|threads [TEXT]");
-    if (ranks != (threads ? 1 : strtol(argv[1], NULL, 10)))
+        die("usage: bench RANKS|threads|wrappers|progress [TEXT]");
+    if (ranks != (threads ? 1 : wrappers || progress ? 2 : strtol(argv[1], NULL, 10)))
         die("the job has another number of ranks: is this the launcher of another MPI?");
     const char *filter = argc == 3 ? argv[2] : "";
     check(mfut_init(NULL));
 
     if (world_rank == 0)
-        print_heading(ranks, threads);
+        print_heading(ranks, wanted);
     if (threads)
         run_threaded_rows(filter);
+    else if (wrappers)
+        run_table(wrapper_rows, ranks, filter);
+    else if (progress)
+        run_progress_rows(filter);
     else
         run_plain_rows(ranks, filter);
 

@@ -60,4 +60,13 @@ double empty_task_on_every_cpu(void);
 
 double percent_of_core_in_timer_wait(void);
 
+/* For a launch that has the wrappers. */
+extern const struct row wrapper_rows[];
+
+/* For a launch at MPI_THREAD_MULTIPLE. */
+workload pingpong_with_futures, pingpong_with_plain_mpi;
+void restart(bool with_thread);
+double percent_of_core_of_idle_thread(void);
+double percent_of_core_of_listening_thread(void);
+
 #endif

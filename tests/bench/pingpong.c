@@ -39,7 +39,7 @@ static int hit_on_arrival(mfut_future *received, mfut_future *result, void *ball
     return MFUT_SUCCESS;
 }
 
-static void with_futures(int items)
+void pingpong_with_futures(int items)
 {
     struct ball ball = {0, 0};
     for (int i = 0; i < items; i++) {
@@ -56,7 +56,7 @@ static void with_futures(int items)
 }
 
 const struct row pingpong_rows[] = {
-    {"8-byte ping-pong with futures", 2, 1000, with_futures, plain_pingpong,
+    {"8-byte ping-pong with futures", 2, 1000, pingpong_with_futures, plain_pingpong,
      "MPI_Irecv, MPI_Send, MPI_Wait", 1.7},
     {0},
 };
