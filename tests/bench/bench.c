@@ -132,13 +132,9 @@ static void run_threaded_rows(const char *filter)
  * hides part of its cost. The first two rows show all of it, each against plain MPI. */
 static void run_progress_rows(const char *filter)
 {
-    struct row row = {"futures ping-pong, before any thread",
-                      2,
-                      4000,
-                      pingpong_with_futures,
-                      pingpong_with_plain_mpi,
-                      "MPI_Irecv, MPI_Send, MPI_Wait",
-                      1.7};
+    struct row row = {
+        "futures ping-pong, before any thread", 2,  4000, pingpong_with_futures, plain_pingpong,
+        "MPI_Irecv, MPI_Send, MPI_Wait",        1.7};
     if (strstr("futures ping-pong, thread on", filter)) {
         row.target = 1.2 * run_row(&row, NULL);
         row.name = "futures ping-pong, thread on";

@@ -64,7 +64,7 @@ double percent_of_core_in_timer_wait(void);
 extern const struct row wrapper_rows[];
 
 /* For a launch at MPI_THREAD_MULTIPLE. */
-workload pingpong_with_futures, pingpong_with_plain_mpi;
+workload pingpong_with_futures;
 void restart(bool with_thread);
 double percent_of_core_of_idle_thread(void);
 double percent_of_core_of_listening_thread(void);
