@@ -46,6 +46,7 @@ MFUT_LIBS = libmfut.la
 endif
 
 include src/Makefile.inc
+include src/device/Makefile.inc
 include examples/Makefile.inc
 include tests/core/Makefile.inc
 include tests/bridge/Makefile.inc

@@ -23,6 +23,7 @@ MFUT_MPI_CALL_WRAPPERS
 
 AC_CHECK_HEADERS([linux/membarrier.h])
 AC_SEARCH_LIBS([dlsym], [dl])
+MFUT_DEVICES
 
 dnl Only the tests need Check.
 PKG_PROG_PKG_CONFIG
@@ -30,6 +31,7 @@ PKG_CHECK_MODULES([CHECK], [check >= 0.13], [have_check=yes], [have_check=no])
 AM_CONDITIONAL([HAVE_CHECK], [test "$have_check" = yes])
 
 AC_CONFIG_FILES([Makefile mfut.pc mfut-pmpi.pc include/mfut/mpi_family.h])
+AC_CONFIG_FILES([mfut-device.pc])
 AC_CONFIG_FILES([tests/support/launch], [chmod +x tests/support/launch])
 AC_OUTPUT
 
@@ -39,4 +41,7 @@ AC_MSG_NOTICE([$PACKAGE_STRING is configured:
   MPI wrapper   $MPICC ($MPI_FAMILY)
   MPI launcher  ${MPIEXEC:-not found: set MPIEXEC to run tests and examples}
   mfut-pmpi     $pmpi_role
+  mfut-device   $summary_device
+    opencl      $summary_opencl
+    cuda        $summary_cuda
   Check         $have_check])

@@ -30,6 +30,8 @@ libmfut_la_SOURCES = \
 	src/future/behind.h \
 	src/future/cancel.c \
 	src/future/cancel.h \
+	src/future/fence.c \
+	src/future/fence.h \
 	src/future/future.c \
 	src/future/future.h \
 	src/future/link.c \

@@ -5,11 +5,28 @@
 #define MFUT_EXTENSION_H
 
 #include <mfut.h>
+#include <pthread.h>
+
+/* For values whose future ends while work behind them is still running. Each function gets the
+ * value's `owned`. There is one such table in a process. */
+typedef struct {
+    /* Borrowed: a future that ends as that work does. */
+    mfut_future *(*finished)(void *owned);
+    /* Called on a thread that has waited for the value. */
+    void (*order)(void *owned);
+    /* Called before a callback, for each value that it sees, with *state NULL at first; and after.
+     */
+    void (*enter)(void *owned, void **state);
+    void (*leave)(void *state);
+    /* Makes a future of the value as bytes. */
+    int (*fetch_bytes)(void *owned, mfut_future **bytes);
+} mfut_ext_fence;
 
 /* A kind of value. Its address is its identity. */
 typedef struct {
-    const char *name; /* with its article, as in "the future holds an object" */
-    bool has_bytes;   /* mfut_value may read it */
+    const char *name;            /* with its article, as in "the future holds an object" */
+    bool has_bytes;              /* mfut_value may read it */
+    const mfut_ext_fence *fence; /* or NULL */
 } mfut_ext_kind;
 
 typedef struct {
@@ -26,6 +43,10 @@ MFUT_API int mfut_ext_set_value(const char *call, mfut_future *f, const mfut_ext
 /* The `owned` of f's value, if f has ended with one of this kind, or else NULL. */
 MFUT_API void *mfut_ext_owned(const mfut_future *f, const mfut_ext_kind *kind);
 
+/* For an ended future: if its value has to be fetched to become bytes, starts that. Otherwise
+ * *bytes is NULL. */
+MFUT_API int mfut_ext_fetch_bytes(const mfut_future *f, mfut_future **bytes);
+
 /* The code of an ended future, as mfut_wait gives it, but with no waiting. */
 MFUT_API int mfut_ext_code(const mfut_future *f);
 
@@ -41,6 +62,9 @@ typedef struct {
 
 MFUT_API void mfut_ext_pause_callbacks(mfut_ext_pause *pause);
 MFUT_API void mfut_ext_resume_callbacks(mfut_ext_pause *pause);
+
+/* Whether the pause began inside a callback or a task. */
+MFUT_API bool mfut_ext_paused_in_callback(const mfut_ext_pause *pause);
 
 /* A callback in the caller's own memory, so that attaching it cannot fail. */
 typedef struct mfut_ext_hook {
@@ -77,6 +101,21 @@ MFUT_API void mfut_ext_end(mfut_future *f);
 MFUT_API void mfut_ext_put_bytes(mfut_future *f, const void *data, size_t size);
 MFUT_API bool mfut_ext_put_value(mfut_future *f, const mfut_ext_value *value);
 
+/* Slots of a throttle for work that has no launch. Without `force`, one is taken only if nothing is
+ * queued and one is free. All must be given back before the throttle is destroyed. */
+MFUT_API bool mfut_ext_throttle_take(mfut_throttle *t, bool force);
+MFUT_API void mfut_ext_throttle_give_back(mfut_throttle *t);
+MFUT_API void mfut_ext_throttle_limit_bytes(mfut_throttle *t, size_t bytes);
+
+/* From inside a launch, at most once: its slot is also held until `work` has ended. */
+MFUT_API void mfut_ext_throttle_hold_until(mfut_future *result, mfut_future *work);
+
+/* Starts a thread as the core does its own. Gives 0 or an errno. */
+MFUT_API int mfut_ext_start_thread(pthread_t *thread, void *(*run)(void *), void *arg);
+
+/* Ends the naps of threads that drive progress. */
+MFUT_API void mfut_ext_wake(void);
+
 /* The core's checks, and its record of the last error. Each gives 0 or a code. */
 enum {
     MFUT_EXT_RUNNING = 1,
@@ -109,10 +148,9 @@ typedef struct mfut_ext_source {
  */
 MFUT_API void mfut_ext_add_source(mfut_ext_source *source);
 
-/* Says that a source has begun (1) or ceased (-1) to need polling even when no future is pending.
- * Its poll then lets MPI progress.
- */
-MFUT_API void mfut_ext_count_server(int change);
+/* Says that a source has begun (1) or ceased (-1) to need polling even when no future is pending,
+ * and whether its poll lets MPI progress. */
+MFUT_API void mfut_ext_count_server(int change, bool tests_mpi);
 
 /* The rest is for the wrappers of MPI's calls. */
 

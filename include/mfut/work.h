@@ -95,7 +95,8 @@ MFUT_API int mfut_throttle_destroy(mfut_throttle *t);
  *
  * launch runs as a callback does, when a slot and the bytes are granted: at once, if they are free.
  * So that is where the work allocates. It usually starts something and links result to it. Slot and
- * bytes are held until the future has ended. Work larger than max_bytes runs alone.
+ * bytes are held until the future has ended, and any device work behind its value has finished.
+ * Work larger than max_bytes runs alone.
  *
  * Launches run in the order submitted and one at a time, so one should not block. Cancelling an
  * item that has not been launched skips launch and ends it with MFUT_ERR_CANCELLED; use mfut_defer

@@ -1,5 +1,6 @@
 /* Futures of all, or of any, of a list. */
 #include "future/cancel.h"
+#include "future/fence.h"
 #include "future/read.h"
 
 #define NO_WINNER SIZE_MAX
@@ -17,7 +18,7 @@ struct collection {
     _Atomic size_t awaited; /* inputs, or a winner, and one for the call that attaches entries */
     _Atomic size_t winner;
     size_t winner_value;
-    atomic_bool any_failed; /* published by `awaited` */
+    atomic_bool any_failed, any_fenced; /* published by `awaited` */
     size_t count;
     mfut_future **inputs; /* each with a hold; they lie behind the entries */
     struct entry entries[];
@@ -28,6 +29,7 @@ static const mfut_ext_kind collection_kind = {.name = "a collection", .has_bytes
 static void release_inputs(void *pointer)
 {
     struct collection *collection = pointer;
+    free(collection->box->fences);
     for (size_t i = 0; i < collection->count; i++)
         mfi_future_unhold(collection->inputs[i]);
 }
@@ -125,20 +127,33 @@ static const struct outcome *first_failure(const struct collection *collection)
     return cancelled;
 }
 
+/* Ends the future with the box, which inherits the fences of `count` inputs from `first`. */
+static void end_with_box(struct collection *collection, int code, size_t first, size_t count)
+{
+    struct box *box = collection->box;
+    if (!mfi_fences_inherit(box, collection->inputs + first, count) && code == 0) {
+        code = MFUT_ERR_NOMEM;
+        box->data = "out of memory for the events of a collection's inputs";
+    }
+    future_end_with(collection->producer.future, outcome_of_box(code, box));
+}
+
 static void end_all(struct collection *collection)
 {
     const struct outcome *failure =
         load_relaxed(&collection->any_failed) ? first_failure(collection) : NULL;
     if (failure)
         collection->box->data = mfi_outcome_message(failure);
-    future_end_with(collection->producer.future,
-                    outcome_of_box(failure ? failure->code : 0, collection->box));
+    end_with_box(collection, failure ? failure->code : 0, 0,
+                 load_relaxed(&collection->any_fenced) ? collection->count : 0);
 }
 
 HOT_INLINE void note_outcome(struct collection *collection, const mfut_future *input)
 {
     if (unlikely(input->outcome.code))
         store_relaxed(&collection->any_failed, true);
+    if (is_fenced(input))
+        store_relaxed(&collection->any_fenced, true);
 }
 
 static void count_input(struct watcher *watcher, mfut_future *input)
@@ -200,7 +215,7 @@ static void end_any(struct collection *collection)
     collection->winner_value = atomic_load(&collection->winner);
     box->data = &collection->winner_value;
     box->size = sizeof collection->winner_value;
-    future_end_with(collection->producer.future, outcome_of_box(0, box));
+    end_with_box(collection, 0, collection->winner_value, 1);
 }
 
 static void offer_winner(struct watcher *watcher, mfut_future *input)

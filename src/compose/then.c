@@ -1,11 +1,14 @@
 /* Children that run a function on their parent's outcome. */
+#include "future/fence.h"
 #include "future/set.h"
 
 static void run_then(struct watcher *watcher, mfut_future *parent)
 {
     mfut_future *child = container_of(watcher, mfut_future, own.watcher);
+    struct fence_frame frame = fences_enter(parent);
     unsigned errors = result_open(child);
     result_finish(child, child->own.then(parent, child, child->own.arg), parent, errors);
+    fences_leave(frame);
 }
 
 static void run_on_success(struct watcher *watcher, mfut_future *parent)

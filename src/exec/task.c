@@ -2,6 +2,7 @@
 #include "exec/pool.h"
 
 #include "future/behind.h"
+#include "future/fence.h"
 #include "future/set.h"
 #include "progress/progress.h"
 
@@ -33,6 +34,7 @@ void mfi_task_run(struct task *task)
     /* Otherwise a task run by a waiting one would have its calls queued as too deep, and a wait
      * that drives no progress never gets to them. MAX_HELPING_DEPTH bounds the stack. */
     scope.depth = 1;
+    struct fence_frame frame = fences_enter(parent);
     unsigned errors = result_open(result);
     int code = parent ? result->own.then(parent, result, result->own.arg)
                       : result->own.task(result, result->own.arg);
@@ -40,6 +42,7 @@ void mfi_task_run(struct task *task)
         finish_child(result, code, parent, errors);
     else
         result_finish(result, code, NULL, errors);
+    fences_leave(frame);
     scope_leave(&scope);
 }
 

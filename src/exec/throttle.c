@@ -2,6 +2,7 @@
 
 #include "base/options.h"
 #include "future/cancel.h"
+#include "future/fence.h"
 #include "future/set.h"
 
 #include <sched.h>
@@ -158,24 +159,83 @@ static void note_failure(struct item *item, const struct outcome *outcome)
         outcome_drop(&failure);
 }
 
+/* What keeps the slot of an item whose future has ended, or NULL. */
+static mfut_future *unfinished_work(const struct item *item)
+{
+    const mfut_future *f = item->producer.future;
+    if (item->has_tail && !future_has_ended(f->own.arg))
+        return f->own.arg;
+    return is_fenced(f) ? mfi_fences_unfinished(f) : NULL;
+}
+
 /* This counts as a callback, though it could run anywhere. If a pool's thread gave the slot back,
  * launches could run far ahead of the callbacks that free their memory. */
-static void give_slot_back(struct watcher *watcher, mfut_future *f)
+static void give_slot_back(struct watcher *watcher, mfut_future *ended)
 {
     static const struct watcher_type last = {finish_item, WATCHER_RELAY};
     struct item *item = container_of(watcher, struct item, watcher);
     mfut_throttle *t = item->throttle;
-    if (f->outcome.code != 0 && f->outcome.code != MFUT_ERR_CANCELLED)
-        note_failure(item, &f->outcome);
-    watcher->type = &last;
-    mfi_future_watch_last(f, watcher);
+    mfut_future *f = item->producer.future;
+    for (mfut_future *work; (work = unfinished_work(item));)
+        if (future_watch_before(work, STATE_ENDED, watcher))
+            return;
+    const mfut_future *failed = f->outcome.code == 0 && is_fenced(f) ? mfi_fences_failed(f) : f;
+    if (failed && failed->outcome.code != 0 && failed->outcome.code != MFUT_ERR_CANCELLED)
+        note_failure(item, &failed->outcome);
+    if (item->has_tail)
+        mfi_future_unhold(f->own.arg);
 
+    watcher->type = &last;
+    if (ended == f)
+        mfi_future_watch_last(f, watcher);
     spin_lock(&t->lock);
     if (item->holds_slot) {
         t->stats.inflight--;
         t->stats.bytes -= item->bytes;
     }
     admit_and_unlock(t);
+    if (ended != f) { /* its callbacks may be waiting for a drain, so it does not wait for them */
+        future_hold(f);
+        finish_item(watcher, f);
+        mfi_future_unhold(f);
+    }
+}
+
+void mfut_ext_throttle_hold_until(mfut_future *result, mfut_future *work)
+{
+    future_hold(work);
+    result->own.arg = work;
+    container_of(result->producer, struct item, producer)->has_tail = true;
+}
+
+bool mfut_ext_throttle_take(mfut_throttle *t, bool force)
+{
+    spin_lock(&t->lock);
+    bool taken = force || throttle_has_room(t);
+    if (taken)
+        raise_peak(&t->stats.peak_inflight, ++t->stats.inflight);
+    spin_unlock(&t->lock);
+    return taken;
+}
+
+void mfut_ext_throttle_give_back(mfut_throttle *t)
+{
+    struct scope scope;
+    scope_enter(&scope);
+    spin_lock(&t->lock);
+    t->stats.inflight--;
+    admit_and_unlock(t);
+    scope_leave(&scope);
+}
+
+void mfut_ext_throttle_limit_bytes(mfut_throttle *t, size_t bytes)
+{
+    struct scope scope;
+    scope_enter(&scope);
+    spin_lock(&t->lock);
+    t->limits.max_bytes = bytes;
+    admit_and_unlock(t);
+    scope_leave(&scope);
 }
 
 static void cancel_item(struct producer *producer)

@@ -27,6 +27,7 @@ struct item {
     uint32_t pins; /* while not zero, the item has a hold on its future */
     uint8_t stage;
     bool holds_slot;
+    bool has_tail; /* the launch's arg has been replaced by a held future, which keeps the slot */
 };
 
 /* The lock guards everything here and in its items and epochs, but the limits and references. */

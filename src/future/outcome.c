@@ -36,6 +36,7 @@ struct box *mfi_box_of_value(const mfut_ext_value *value)
     if (!box)
         return NULL;
     box->kind = value->kind;
+    box->fence_count = value->kind && value->kind->fence;
     box->owned = value->owned;
     box->destroy = value->destroy;
     box->size = value->size;

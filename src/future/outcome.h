@@ -18,6 +18,8 @@ struct box {
     size_t size;
     void *owned;
     mfut_destroy_fn *destroy; /* of `owned`; may be NULL */
+    size_t fence_count;       /* 1 if its kind has a fence, and otherwise the length of `fences` */
+    struct box **fences;
     struct job disposal;
     MPI_Status status; /* if the outcome says so */
     _Alignas(max_align_t) unsigned char payload[];

@@ -1,5 +1,5 @@
 /* Attaching watchers to futures, and running them. */
-#include "future/future.h"
+#include "future/fence.h"
 
 static struct watcher *watcher_at(struct node *node)
 {
@@ -117,7 +117,9 @@ static struct continuation consume(struct watcher *watcher, mfut_future *f)
 static void run_callback(struct watcher *watcher, mfut_future *f)
 {
     struct continuation continuation = consume(watcher, f);
+    struct fence_frame frame = fences_enter(f);
     continuation.callback(f, continuation.arg);
+    fences_leave(frame);
 }
 
 static void run_destroy(struct watcher *watcher, mfut_future *f)

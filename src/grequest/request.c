@@ -7,6 +7,7 @@
 
 #include "base/options.h"
 #include "future/cancel.h"
+#include "future/fence.h"
 #include "future/read.h"
 #include "grequest/directory.h"
 #include "grequest/drive.h"
@@ -38,14 +39,6 @@ HOT_INLINE void complete(struct request *request)
     mfi_request_release(request);
 }
 
-static void complete_quietly(struct watcher *watcher, mfut_future *f)
-{
-    struct request *request = container_of(watcher, struct request, watcher);
-    status_of_outcome(&f->outcome, &request->status);
-    request->status.MPI_ERROR = MPI_SUCCESS;
-    complete(request);
-}
-
 static COLD char *copy_complaint(const struct outcome *outcome)
 {
     static const char format[] = "mfut: the future of an MPI request failed with code %d: %s\n";
@@ -57,13 +50,69 @@ static COLD char *copy_complaint(const struct outcome *outcome)
     return complaint;
 }
 
-static void complete_plainly(struct watcher *watcher, mfut_future *f)
+HOT_INLINE void complete_as(struct request *request, const mfut_future *f, bool quiet)
 {
-    struct request *request = container_of(watcher, struct request, watcher);
     status_of_outcome(&f->outcome, &request->status);
-    if (unlikely(request->status.MPI_ERROR != MPI_SUCCESS))
+    if (quiet)
+        request->status.MPI_ERROR = MPI_SUCCESS;
+    else if (unlikely(request->status.MPI_ERROR != MPI_SUCCESS))
         store_relaxed(&request->complaint, copy_complaint(&f->outcome));
     complete(request);
+}
+
+static void pass_fence_plainly(struct watcher *watcher, mfut_future *work);
+static void pass_fence_quietly(struct watcher *watcher, mfut_future *work);
+
+/* MPI knows no streams, so the request goes on to watch the work behind a held future. */
+static NOINLINE void pass_fences(struct request *request, mfut_future *f, bool quiet)
+{
+    static const struct watcher_type types[] = {{pass_fence_plainly, WATCHER_CALLBACK},
+                                                {pass_fence_quietly, WATCHER_CALLBACK}};
+    request->fenced = f;
+    request->watcher.type = &types[quiet];
+    for (mfut_future *work; (work = mfi_fences_unfinished(f));) {
+        atomic_store(&request->future, work);
+        if (future_watch_before(work, STATE_ENDED, &request->watcher))
+            return;
+    }
+    const mfut_future *failed = f->outcome.code ? NULL : mfi_fences_failed(f);
+    complete_as(request, failed ? failed : f, quiet);
+    mfi_future_unhold(f);
+}
+
+static void pass_fence_plainly(struct watcher *watcher, mfut_future *work)
+{
+    (void)work;
+    struct request *request = container_of(watcher, struct request, watcher);
+    pass_fences(request, request->fenced, false);
+}
+
+static void pass_fence_quietly(struct watcher *watcher, mfut_future *work)
+{
+    (void)work;
+    struct request *request = container_of(watcher, struct request, watcher);
+    pass_fences(request, request->fenced, true);
+}
+
+HOT_INLINE void follow_future(struct watcher *watcher, mfut_future *f, bool quiet)
+{
+    struct request *request = container_of(watcher, struct request, watcher);
+    if (!is_fenced(f)) {
+        complete_as(request, f, quiet);
+        return;
+    }
+    future_hold(f);
+    pass_fences(request, f, quiet);
+}
+
+static void complete_plainly(struct watcher *watcher, mfut_future *f)
+{
+    follow_future(watcher, f, false);
+}
+
+static void complete_quietly(struct watcher *watcher, mfut_future *f)
+{
+    follow_future(watcher, f, true);
 }
 
 /* MPI's own message for the abort gives only a number. */
@@ -101,7 +150,7 @@ mfut_future *mfi_request_hold_future(struct request *request)
     mfut_future *f = atomic_load(&request->future);
     if (!f || !mfi_future_try_hold(f))
         return NULL;
-    if (atomic_load(&request->future))
+    if (atomic_load(&request->future) == f)
         return f;
     mfi_future_unhold(f);
     return NULL;

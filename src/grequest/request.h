@@ -7,7 +7,10 @@
 struct request {
     struct watcher watcher;
     _Atomic(mfut_future *) future; /* NULL once complete; the store publishes the next two */
-    MPI_Status status;
+    union {
+        MPI_Status status;
+        mfut_future *fenced; /* before that, with a hold, while `future` is the work behind it */
+    };
     _Atomic(char *) complaint; /* a failure's message, until it is printed */
     MPI_Request handle;
     /* MPI's until the free hook, which may come before or after completion; the watcher's; and a
@@ -19,7 +22,7 @@ struct request {
 
 void mfi_request_release(struct request *request);
 
-/* The request's future, with a hold on it, or NULL if the request is complete. */
+/* The request's future, with a hold on it, or NULL if that has ended. */
 mfut_future *mfi_request_hold_future(struct request *request);
 
 #endif

@@ -1,6 +1,7 @@
 #include "progress/wait.h"
 
 #include "base/options.h"
+#include "future/fence.h"
 #include "future/read.h"
 #include "progress/idle.h"
 #include "progress/progress.h"
@@ -179,6 +180,14 @@ HOT_INLINE void catch_up(void)
         mfi_run_backlog();
 }
 
+/* What a wait gives for an ended future. */
+HOT_INLINE int receive_outcome(const mfut_future *f)
+{
+    if (is_fenced(f))
+        mfi_fences_order_waiter(f);
+    return outcome_report(&f->outcome);
+}
+
 /* What to wait for, and then what came of it. */
 struct waiting {
     const char *call;
@@ -233,12 +242,14 @@ static int block_on(struct waiting *waiting, struct waker *wakers)
 
     waiting->decider = atomic_load(&wait.decider);
     if (waiting->decider != UNDECIDED)
-        code = outcome_report(&wakers[waiting->decider].future->outcome);
+        code = receive_outcome(wakers[waiting->decider].future);
     else if (code == MFUT_ERR_PENDING)
         fail_quickly(code, "mfut_wait_for: the future is still pending");
     else if (code)
         mfi_record_error(code, "%s: no spare thread could be started for this task's pool",
                          waiting->call);
+    for (size_t i = 0; code == 0 && !waiting->any && i < waiting->count; i++)
+        receive_outcome(wakers[i].future);
     for (size_t i = 0; i < waiting->count; i++)
         if (wakers[i].future)
             mfi_future_unhold(wakers[i].future);
@@ -273,7 +284,7 @@ HOT_INLINE int wait_for_one(const char *call, mfut_future *f, int64_t deadline)
     if (unlikely(!f))
         return fail_null(call, "the future");
     if (needs_no_wait(f) && can_answer_at_once())
-        return outcome_report(&f->outcome);
+        return receive_outcome(f);
     return wait_slowly(&(struct waiting){call, &f, 1, false, deadline, UNDECIDED});
 }
 
@@ -303,9 +314,11 @@ int mfut_wait_all(mfut_future *const futures[], size_t count)
         if (!failed && futures[i]->outcome.code)
             failed = futures[i];
     }
-    if (count == 0 || ((failed || ready == count) && can_answer_at_once()))
-        return failed ? outcome_report(&failed->outcome) : 0;
-    return wait_slowly(&(struct waiting){__func__, futures, count, false, NEVER, UNDECIDED});
+    if (count > 0 && !((failed || ready == count) && can_answer_at_once()))
+        return wait_slowly(&(struct waiting){__func__, futures, count, false, NEVER, UNDECIDED});
+    for (size_t i = 0; !failed && i < count; i++)
+        receive_outcome(futures[i]);
+    return failed ? outcome_report(&failed->outcome) : 0;
 }
 
 int mfut_wait_any(mfut_future *const futures[], size_t count, size_t *index)
@@ -320,7 +333,7 @@ int mfut_wait_any(mfut_future *const futures[], size_t count, size_t *index)
     for (size_t i = 0; i < count; i++) {
         if (futures[i] && needs_no_wait(futures[i]) && can_answer_at_once()) {
             *index = i;
-            return outcome_report(&futures[i]->outcome);
+            return receive_outcome(futures[i]);
         }
         some = some || futures[i];
     }

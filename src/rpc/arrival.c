@@ -23,7 +23,7 @@ static struct arrival *new_arrival(mfut_rpc *rpc, int source, const struct frame
     arrival->parcel = NULL;
     arrival->function = NULL;
     arrival->owns_function = false;
-    arrival->value = arrival->result = NULL;
+    arrival->value = arrival->result = arrival->bytes = NULL;
     rpc->arrivals++;
     return arrival;
 }
@@ -35,6 +35,8 @@ void mfi_arrival_free(struct arrival *arrival)
         mfi_parcel_free_locked(arrival->parcel);
     if (arrival->owns_function)
         free(arrival->function);
+    if (arrival->bytes)
+        mfut_release(arrival->bytes);
     if (arrival->value)
         mfut_release(arrival->value);
     if (arrival->result && arrival->kind == FRAME_FETCH)

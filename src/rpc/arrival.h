@@ -35,6 +35,7 @@ struct arrival {
     bool owns_function;        /* it is only the name of one that is not registered */
     mfut_future *value;        /* of a remote call: the promise that its references stand for */
     mfut_future *result; /* a handler's, with a handle; or what a fetch asks for, with a hold */
+    mfut_future *bytes;  /* the result's, if they had to be fetched from a device */
     mfut_ext_hook hook;
     STAILQ_ENTRY(arrival) link;
 };

@@ -177,7 +177,7 @@ mfut_rpc *mfi_rpc_open(struct transport *transport, const struct roster *roster)
 static void serve_locked(mfut_rpc *rpc)
 {
     if (atomic_exchange(&rpc->state, ENDPOINT_SERVING) != ENDPOINT_SERVING)
-        mfut_ext_count_server(1);
+        mfut_ext_count_server(1, true);
 }
 
 void mfi_rpc_begin_serving(mfut_rpc *rpc)
@@ -226,7 +226,7 @@ static void close_locked(mfut_rpc *rpc)
 {
     mfi_rpc_flush(rpc);
     if (atomic_exchange(&rpc->state, ENDPOINT_CLOSED) == ENDPOINT_SERVING)
-        mfut_ext_count_server(-1);
+        mfut_ext_count_server(-1, true);
     if (rpc->shutdown.done)
         end_shutdown(&rpc->shutdown, MFUT_ERR_STATE);
     rpc->transport->type->close(rpc->transport);

@@ -118,7 +118,7 @@ static void give_result_back(mfut_rpc *rpc, const struct loan *loan, bool abando
     (void)rpc;
     struct arrival *arrival = loan->lender;
     if (abandoned) { /* MPI may yet read them */
-        arrival->result = NULL;
+        arrival->result = arrival->bytes = NULL;
         mfi_arrival_abandon_parcel(arrival);
     }
     mfi_arrival_free(arrival);
@@ -130,7 +130,9 @@ static bool try_to_answer(struct arrival *arrival)
     mfut_rpc *rpc = arrival->call.rpc;
     struct peer *peer = peer_of(rpc, arrival->call.source); /* which exists since it called */
     mfut_rpc_message result = {0};
-    int code = arrival->code ? arrival->code : mfut_rpc_result(arrival->result, &result);
+    int code = arrival->code
+                   ? arrival->code
+                   : mfut_rpc_result(arrival->bytes ? arrival->bytes : arrival->result, &result);
     if (!code)
         code = mfi_rpc_check_message("the result", rpc, peer->rank, &result);
 
@@ -179,10 +181,30 @@ static void set_value(struct arrival *arrival)
     free(text);
 }
 
+static void finish_later(mfut_ext_hook *hook);
+
+/* A value on a device is answered by a future of its bytes. True if that now has to be awaited. */
+static bool awaits_bytes(struct arrival *arrival)
+{
+    if (arrival->code || arrival->bytes || arrival->kind == FRAME_REMOTE)
+        return false;
+    arrival->code = mfut_ext_fetch_bytes(arrival->result, &arrival->bytes);
+    arrival->complaint = arrival->code == MFUT_ERR_TYPE
+                             ? "only a value of exactly one tensor can be sent"
+                             : "the value could not be read from its device";
+    if (!arrival->bytes)
+        return false;
+    arrival->hook.run = finish_later;
+    mfut_ext_watch(arrival->bytes, &arrival->hook);
+    return true;
+}
+
 /* `may_share` lets the answer wait for the others of its poll. */
 static void finish(struct arrival *arrival, bool may_share)
 {
     mfut_rpc *rpc = arrival->call.rpc;
+    if (awaits_bytes(arrival))
+        return;
     if (arrival->value)
         set_value(arrival);
     mfut_ext_pause pause;

@@ -36,6 +36,11 @@ void mfut_ext_resume_callbacks(mfut_ext_pause *pause)
     scope_leave(scope);
 }
 
+bool mfut_ext_paused_in_callback(const mfut_ext_pause *pause)
+{
+    return ((const struct scope *)(const void *)pause)->outer != NULL;
+}
+
 _Static_assert(sizeof(struct watcher) <= offsetof(mfut_ext_hook, run) &&
                    sizeof(struct job) <= offsetof(mfut_ext_hook, run),
                "a hook must hold a watcher or a job");
@@ -221,4 +226,14 @@ void mfut_ext_record_error(int code, const char *format, ...)
 bool mfut_ext_may_call_mpi(void)
 {
     return may_run_callbacks();
+}
+
+int mfut_ext_start_thread(pthread_t *thread, void *(*run)(void *), void *arg)
+{
+    return mfi_start_thread(thread, NULL, run, arg);
+}
+
+void mfut_ext_wake(void)
+{
+    bell_ring(&mfi_progress_bell);
 }

@@ -1,0 +1,222 @@
+#include "device/finish.h"
+
+#include "device/tensor.h"
+
+#include <stdio.h>
+
+struct work_waiter {
+    STAILQ_ENTRY(work_waiter) link;
+    mfut_future *future;
+};
+
+static _Atomic size_t unfinished; /* on all devices; changed under the lock */
+
+void mfi_count_work(mfut_stream *stream)
+{
+    stream->unfinished++;
+    stream->device->unfinished++;
+    if (atomic_fetch_add(&unfinished, 1) == 0)
+        mfut_ext_count_server(1, false);
+}
+
+static void uncount_work(mfut_stream *stream)
+{
+    stream->unfinished--;
+    stream->device->unfinished--;
+    if (atomic_fetch_sub(&unfinished, 1) == 1)
+        mfut_ext_count_server(-1, false);
+}
+
+void mfi_fault_set(struct fault *fault, int code, const char *what, const mfut_device *device)
+{
+    const char *why = mfi_take_reason(code);
+    fault->code = code == MFUT_ERR_PENDING ? MFUT_ERR_DEVICE : code;
+    if (asprintf(&fault->message, "%s failed on %s: %s", what, device->name, why) < 0)
+        fault->message = NULL;
+}
+
+/* The first fault stands. */
+static void copy_fault(struct fault *to, const struct fault *from)
+{
+    if (!to->code && from->code)
+        *to = (struct fault){from->code, from->message ? strdup(from->message) : NULL};
+}
+
+/* If the work is over, gives true, with the code of its event. */
+static bool is_over(const struct work *work, int *code)
+{
+    mfut_device *device = work->stream->device;
+    if (atomic_load(&work->host.running))
+        return false;
+    for (size_t i = 0; i < work->source_count; i++)
+        if (!work->sources[i]->finished)
+            return false;
+    if (work->has_event)
+        ON_DEVICE(device, *code, *code = device->backend->event_query(device->native, work->event));
+    return *code != MFUT_ERR_PENDING;
+}
+
+/* What it read from comes first, since that is the cause. Only faults of the work's own commands
+ * and sources become the stream's; a mark merely repeats them. */
+static void settle_fault(struct work *work, int event_code)
+{
+    mfut_stream *stream = work->stream;
+    for (size_t i = 0; i < work->source_count; i++)
+        copy_fault(&work->fault, &work->sources[i]->fault);
+    copy_fault(&work->fault, &work->host.fault);
+    if (event_code && !work->fault.code)
+        mfi_fault_set(&work->fault, event_code, "a kernel or a copy", stream->device);
+    if (work->fault.code && !work->refused) {
+        free(stream->fault.message);
+        stream->fault = (struct fault){0};
+        copy_fault(&stream->fault, &work->fault);
+        stream->fault_number = work->number;
+    } else if (stream->fault_number >= work->answers_from) {
+        copy_fault(&work->fault, &stream->fault);
+    }
+}
+
+static void put_block_back(void *block)
+{
+    mfut_ext_pause pause;
+    mfi_devices_lock(&pause);
+    mfi_block_put(block);
+    mfi_devices_unlock(&pause);
+}
+
+static void end_future(struct work *work)
+{
+    const struct fault *fault = &work->fault;
+    struct block *block = work->blocks;
+    if (fault->code)
+        mfut_ext_put_error(work->future, fault->code, "%s",
+                           fault->message ? fault->message : mfut_strerror(fault->code));
+    else if (work->result_size == 0)
+        mfut_ext_put_bytes(work->future, NULL, 0);
+    else if (mfut_ext_put_value(
+                 work->future,
+                 &(mfut_ext_value){NULL, block->memory, work->result_size, block, put_block_back}))
+        work->blocks = block->next;
+    mfut_ext_end(work->future);
+}
+
+static void let_go(struct work *work)
+{
+    mfut_device *device = work->stream->device;
+    int code = 0;
+    for (size_t i = 0; i < work->source_count; i++)
+        mfi_work_release(work->sources[i]);
+    for (size_t i = 0; i < work->tensor_count; i++)
+        mfi_tensor_release(work->tensors[i]);
+    for (struct block *block; (block = work->blocks); mfi_block_put(block))
+        work->blocks = block->next;
+    if (work->host.has_event)
+        ON_DEVICE(device, code, device->backend->event_destroy(device->native, work->host.event));
+    free(work->host.fault.message);
+    free(work->scratch);
+    if (work->holds_slot)
+        mfut_ext_throttle_give_back(device->throttle);
+    mfi_work_release(work);
+}
+
+static bool finish_stream(mfut_stream *stream)
+{
+    bool any = false;
+    int code = 0;
+    for (struct work *work; (work = STAILQ_FIRST(&stream->works)) && is_over(work, &code);
+         code = 0) {
+        STAILQ_REMOVE_HEAD(&stream->works, link);
+        settle_fault(work, code);
+        work->finished = any = true;
+        if (work->future)
+            end_future(work);
+        let_go(work);
+        uncount_work(stream);
+    }
+    return any;
+}
+
+bool mfi_finish_works(mfut_device *device)
+{
+    bool any = false;
+    for (mfut_stream *stream = device->streams; stream && device->unfinished; stream = stream->next)
+        any |= finish_stream(stream);
+    for (struct work_waiter *waiter; any && (waiter = STAILQ_FIRST(&device->waiters));) {
+        STAILQ_REMOVE_HEAD(&device->waiters, link);
+        mfut_future *f = waiter->future;
+        waiter->future = NULL;
+        mfut_ext_put_bytes(f, NULL, 0);
+        mfut_ext_end(f);
+    }
+    return any;
+}
+
+bool mfi_await_any_work(mfut_device *device, mfut_ext_pause *pause)
+{
+    struct work_waiter waiter = {.future =
+                                     device->unfinished ? mfut_ext_prepare(NULL, NULL, 0) : NULL};
+    mfut_future *f = NULL;
+    if (!waiter.future)
+        return false;
+    mfut_ext_start(waiter.future, &f);
+    STAILQ_INSERT_TAIL(&device->waiters, &waiter, link);
+    mfi_devices_unlock(pause);
+    int code = mfut_wait(f);
+    mfi_devices_lock(pause);
+    if (waiter.future) {
+        STAILQ_REMOVE(&device->waiters, &waiter, work_waiter, link);
+        mfut_ext_put_bytes(f, NULL, 0);
+        mfut_ext_end(f);
+    }
+    mfut_release(f);
+    return code == 0;
+}
+
+static bool poll_devices(mfut_ext_source *source)
+{
+    (void)source;
+    mfut_ext_pause pause;
+    if (atomic_load_explicit(&unfinished, memory_order_relaxed) == 0 ||
+        !mfi_devices_try_lock(&pause))
+        return false;
+    bool any = false;
+    for (mfut_device *device = mfi_open_devices(); device; device = device->next)
+        any |= mfi_finish_works(device);
+    mfi_devices_unlock(&pause);
+    return any;
+}
+
+/* The marks are for kernels that only the program knows of. Devices stay open, and tensors valid.
+ */
+static void stop_devices(mfut_ext_source *source)
+{
+    (void)source;
+    mfut_ext_pause pause;
+    mfi_devices_lock(&pause);
+    for (mfut_device *device = mfi_open_devices(); device; device = device->next)
+        for (mfut_stream *stream = device->streams; stream; stream = stream->next)
+            if (stream->started)
+                (void)mfi_mark("mfut_finalize", stream, NULL, NULL);
+    while (atomic_load(&unfinished))
+        for (mfut_device *device = mfi_open_devices(); device; device = device->next)
+            if (!mfi_await_any_work(device, &pause))
+                mfi_finish_works(device);
+    for (mfut_device *device = mfi_open_devices(); device; device = device->next) {
+        for (mfut_stream *stream = device->streams; stream; stream = stream->next)
+            mfi_stream_stop(stream);
+        mfi_empty_caches(device);
+        mfut_throttle *throttle = device->throttle;
+        device->throttle = NULL;
+        mfi_devices_unlock(&pause);
+        if (throttle)
+            (void)mfut_throttle_destroy(throttle);
+        mfi_devices_lock(&pause);
+    }
+    mfi_devices_unlock(&pause);
+}
+
+void mfi_join_progress(void)
+{
+    static mfut_ext_source source = {.poll = poll_devices, .finalize = stop_devices};
+    mfut_ext_add_source(&source);
+}

@@ -1,0 +1,103 @@
+/* The library's lock, and what surrounds each call of a backend: its device is made current, and
+ * the reason for a failure is picked up. */
+#include "device/device.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+
+static pthread_mutex_t mutex = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
+
+void mfi_devices_lock(mfut_ext_pause *pause)
+{
+    mfut_ext_pause_callbacks(pause);
+    pthread_mutex_lock(&mutex);
+}
+
+bool mfi_devices_try_lock(mfut_ext_pause *pause)
+{
+    if (pthread_mutex_trylock(&mutex) != 0)
+        return false;
+    mfut_ext_pause_callbacks(pause);
+    return true;
+}
+
+void mfi_devices_unlock(mfut_ext_pause *pause)
+{
+    pthread_mutex_unlock(&mutex);
+    mfut_ext_resume_callbacks(pause);
+}
+
+static _Thread_local char reason[REASON_SIZE];
+static _Thread_local int reason_code;
+
+int mfut_backend_fail(int code, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    reason_code = format && vsnprintf(reason, sizeof reason, format, arguments) > 0 ? code : 0;
+    va_end(arguments);
+    return code;
+}
+
+const char *mfi_take_reason(int code)
+{
+    bool given = reason_code == code;
+    reason_code = 0;
+    return given ? reason : mfut_strerror(code);
+}
+
+int mfi_backend_failed(const char *call, const mfut_device *device, const char *what, int code)
+{
+    const char *why = mfi_take_reason(code);
+    code = code == MFUT_ERR_PENDING ? MFUT_ERR_DEVICE : code;
+    return fail(code, "%s: %s failed on %s: %s", call, what, device->name, why);
+}
+
+void mfut_backend_wake(void)
+{
+    mfut_ext_wake();
+}
+
+enum { ENTERED, OUTER, NATIVE_OUTER };
+
+static _Thread_local mfut_device *current;
+
+int mfi_device_enter(mfut_device *device, mfut_device_guard *guard)
+{
+    const mfut_backend *backend = device->backend;
+    *guard = (mfut_device_guard){0};
+    int code =
+        backend->activate ? backend->activate(device->native, &guard->reserved[NATIVE_OUTER]) : 0;
+    if (code)
+        return code;
+    guard->reserved[ENTERED] = device;
+    guard->reserved[OUTER] = current;
+    current = device;
+    return 0;
+}
+
+int mfut_device_enter(mfut_device *device, mfut_device_guard *guard)
+{
+    if (guard)
+        *guard = (mfut_device_guard){0};
+    if (!device || !guard)
+        return fail_null(__func__, device ? "the guard" : "the device");
+    int code = mfi_device_enter(device, guard);
+    return code ? mfi_backend_failed(__func__, device, "making it current", code) : 0;
+}
+
+void mfut_device_leave(mfut_device_guard *guard)
+{
+    mfut_device *device = guard ? guard->reserved[ENTERED] : NULL;
+    if (!device)
+        return;
+    if (device->backend->restore)
+        device->backend->restore(device->native, guard->reserved[NATIVE_OUTER]);
+    current = guard->reserved[OUTER];
+    guard->reserved[ENTERED] = NULL;
+}
+
+mfut_device *mfut_device_current(void)
+{
+    return current;
+}

@@ -1,0 +1,30 @@
+/* The caching allocator. A block comes back only when no work uses it, so any stream may have it
+ * next. Functions here are called under the lock. */
+#ifndef MFUT_DEVICE_MEMORY_H
+#define MFUT_DEVICE_MEMORY_H
+
+#include "device/device.h"
+
+struct block {
+    struct block *next; /* in its cache, or among those that a work keeps */
+    mfut_device *device;
+    void *memory;
+    size_t size;
+    unsigned size_class;
+    bool on_host;
+};
+
+/* Takes a block, freeing the cache if it has to. It never waits. */
+int mfi_block_try(const char *call, mfut_device *device, size_t size, bool on_host,
+                  struct block **block);
+
+/* The same, but while there is no memory it lets go of the lock to wait for work in flight. */
+int mfi_block_get(const char *call, mfut_device *device, size_t size, bool on_host,
+                  mfut_ext_pause *pause, struct block **block);
+
+/* The block may be NULL. */
+void mfi_block_put(struct block *block);
+
+void mfi_empty_caches(mfut_device *device);
+
+#endif

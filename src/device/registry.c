@@ -1,0 +1,297 @@
+/* Backends by name, plugins, and opening devices. */
+#include "device/admission.h"
+#include "device/stream.h"
+
+#include <dlfcn.h>
+#include <stdio.h>
+
+struct registration {
+    struct registration *next;
+    mfut_backend table;
+    const mfut_backend *original;
+    int count;                 /* of devices; -1 until it has been asked */
+    char absence[REASON_SIZE]; /* why there are none */
+};
+
+static struct registration *registrations;
+static mfut_device *devices;
+
+mfut_device *mfi_open_devices(void)
+{
+    return devices;
+}
+
+const mfut_kernel_entry *mfi_builtin_kernel(const mfut_backend *backend, const char *op)
+{
+    for (const mfut_kernel_entry *entry = backend->kernels; entry && entry->op; entry++)
+        if (strcmp(entry->op, op) == 0)
+            return entry;
+    return NULL;
+}
+
+static struct registration *find_backend(const char *name, size_t length)
+{
+    struct registration *known = registrations;
+    while (known && (strncmp(known->table.name, name, length) != 0 || known->table.name[length]))
+        known = known->next;
+    return known;
+}
+
+static const char *missing_function(const mfut_backend *table)
+{
+#define NEED(function)                                                                             \
+    if (!table->function)                                                                          \
+    return #function
+    NEED(device_count);
+    NEED(open);
+    NEED(allocate);
+    NEED(free);
+    NEED(stream_create);
+    NEED(stream_destroy);
+    NEED(copy);
+    NEED(event_record);
+    NEED(event_query);
+    NEED(event_wait);
+    NEED(event_destroy);
+    NEED(stream_wait);
+#undef NEED
+    if (!table->activate != !table->restore)
+        return "activate or restore";
+    if (!table->allocate_host != !table->free_host)
+        return "allocate_host or free_host";
+    return table->stream_call || (table->stream_gate && table->gate_open)
+               ? NULL
+               : "stream_call, or stream_gate and gate_open";
+}
+
+static int read_table(const char *call, const mfut_backend *given, mfut_backend *table)
+{
+    static const char letters[] = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_";
+    const size_t first_size = offsetof(mfut_backend, gate_open) + sizeof table->gate_open;
+    if (!given)
+        return fail_null(call, "the backend's table");
+    if (given->struct_size < first_size)
+        return fail(MFUT_ERR_ARG,
+                    "%s: the table's struct_size is %zu; set it to sizeof(mfut_backend)", call,
+                    given->struct_size);
+    if (given->abi != MFUT_BACKEND_ABI)
+        return fail(MFUT_ERR_ARG,
+                    "%s: the table is of ABI %u, and this mfut has %d; build the backend again",
+                    call, (unsigned)given->abi, MFUT_BACKEND_ABI);
+    int code = mfut_ext_read_options(call, given, table, sizeof *table);
+    if (code)
+        return code;
+    size_t length = table->name ? strspn(table->name, letters) : 0;
+    if (length == 0 || length > MAX_NAME || table->name[length])
+        return fail(MFUT_ERR_ARG,
+                    "%s: the backend's name must be 1 to %d letters, digits or underscores", call,
+                    MAX_NAME);
+    if (table->flags & ~(uint64_t)MFUT_BACKEND_POINTERS)
+        return fail(MFUT_ERR_ARG,
+                    "%s: backend %s has unknown flags; give 0 or MFUT_BACKEND_POINTERS", call,
+                    table->name);
+    const char *missing = missing_function(table);
+    return missing ? fail(MFUT_ERR_ARG, "%s: the table of backend %s lacks %s", call, table->name,
+                          missing)
+                   : 0;
+}
+
+/* With `once`, the very same table may come again. */
+static int add_backend(const char *call, const mfut_backend *given, bool once)
+{
+    mfut_backend table;
+    int code = read_table(call, given, &table);
+    if (code)
+        return code;
+    const struct registration *known = find_backend(table.name, strlen(table.name));
+    if (known && once && known->original == given)
+        return 0;
+    if (known)
+        return fail(MFUT_ERR_ALREADY_SET, "%s: there is already a backend named %s", call,
+                    table.name);
+    struct registration *made = malloc(sizeof *made);
+    if (!made)
+        return fail_nomem(call);
+    *made = (struct registration){
+        .next = registrations, .table = table, .original = given, .count = -1};
+    registrations = made;
+    return 0;
+}
+
+static int add_builtin_backends(const char *call)
+{
+    static const mfut_backend *const builtin[] = {
+#ifdef HAVE_CUDA
+        &mfi_cuda_backend,
+#endif
+#ifdef HAVE_OPENCL
+        &mfi_opencl_backend,
+#endif
+        &mfi_cpu_backend};
+    static size_t added;
+    int code = 0;
+    while (!code && added < sizeof builtin / sizeof(const mfut_backend *))
+        added += (code = add_backend(call, builtin[added], true)) == 0;
+    return code;
+}
+
+static int register_backend(const char *call, const mfut_backend *backend, bool once)
+{
+    mfut_ext_pause pause;
+    mfi_devices_lock(&pause);
+    int code = add_builtin_backends(call);
+    if (!code)
+        code = add_backend(call, backend, once);
+    mfi_devices_unlock(&pause);
+    return code;
+}
+
+int mfut_backend_register(const mfut_backend *backend)
+{
+    return register_backend(__func__, backend, false);
+}
+
+int mfut_backend_load(const char *path)
+{
+    if (!path)
+        return fail_null(__func__, "the path");
+    void *plugin = dlopen(path, RTLD_NOW | RTLD_LOCAL);
+    if (!plugin)
+        return fail(MFUT_ERR_NOT_FOUND, "%s: cannot load %s: %s", __func__, path, dlerror());
+    const mfut_backend *(*entry)(void) = NULL;
+    void *symbol = dlsym(plugin, "mfut_backend_plugin");
+    memcpy(&entry, &symbol, sizeof entry);
+    int code = entry ? register_backend(path, entry(), true)
+                     : fail(MFUT_ERR_NOT_FOUND, "%s: %s does not define mfut_backend_plugin",
+                            __func__, path);
+    if (code)
+        dlclose(plugin);
+    return code;
+}
+
+static int load_listed_plugins(const char *call)
+{
+    static bool loaded;
+    const char *listed = loaded ? NULL : getenv("MFUT_BACKENDS");
+    char *paths = listed ? strdup(listed) : NULL;
+    if (listed && !paths)
+        return fail_nomem(call);
+    int code = 0;
+    for (char *rest = paths, *path; !code && (path = strsep(&rest, ":"));) {
+        path += strspn(path, " \t");
+        for (size_t length = strlen(path); length > 0 && strchr(" \t", path[length - 1]);)
+            path[--length] = '\0';
+        code = path[0] ? mfut_backend_load(path) : 0;
+    }
+    free(paths);
+    loaded = !code;
+    return code ? fail(code, "%s: in MFUT_BACKENDS: %s", call, mfut_last_error()) : 0;
+}
+
+/* `name` starts with the backend's, which has `length` characters. */
+static int count_devices(const char *call, const char *name, size_t length,
+                         struct registration **found)
+{
+    int code = add_builtin_backends(call);
+    if (!code)
+        code = load_listed_plugins(call);
+    if (code)
+        return code;
+    struct registration *known = find_backend(name, length);
+    if (!known) {
+        char names[REASON_SIZE] = "";
+        for (known = registrations; known; known = known->next)
+            (void)snprintf(names + strlen(names), sizeof names - strlen(names), " %s",
+                           known->table.name);
+        return fail(MFUT_ERR_NOT_FOUND, "%s: no backend for \"%s\"; there are:%s", call, name,
+                    names);
+    }
+    if (known->count < 0 &&
+        ((code = known->table.device_count(&known->count)) || known->count < 0)) {
+        known->count = 0;
+        (void)snprintf(known->absence, sizeof known->absence, ": %s", mfi_take_reason(code));
+    }
+    *found = known;
+    return 0;
+}
+
+int mfut_device_count(const char *backend, int *count)
+{
+    if (!backend || !count)
+        return fail_null(__func__, backend ? "the place for the count" : "the backend's name");
+    struct registration *known = NULL;
+    mfut_ext_pause pause;
+    mfi_devices_lock(&pause);
+    int code = count_devices(__func__, backend, strlen(backend), &known);
+    *count = code ? 0 : known->count;
+    mfi_devices_unlock(&pause);
+    return code;
+}
+
+static int open_device(const char *call, const mfut_backend *backend, int index,
+                       mfut_device **opened)
+{
+    mfut_device *device = calloc(1, sizeof *device);
+    if (!device || !(device->default_stream = mfi_stream_add(device, STREAM_DEFAULT))) {
+        free(device);
+        return fail_nomem(call);
+    }
+    device->backend = backend;
+    device->index = index;
+    device->memory_limit = MFUT_UNLIMITED;
+    STAILQ_INIT(&device->waiters);
+    (void)snprintf(device->name, sizeof device->name, "%s:%d", backend->name, index);
+    int code = backend->open(index, &device->native);
+    if (code) {
+        code = mfi_backend_failed(call, device, "starting", code);
+        free(device->default_stream);
+        free(device);
+        return code;
+    }
+    device->next = devices;
+    devices = *opened = device;
+    return 0;
+}
+
+static int find_device(const char *call, const char *name, mfut_device **found)
+{
+    struct registration *known = NULL;
+    size_t length = strcspn(name, ":");
+    int code = count_devices(call, name, length, &known);
+    if (code)
+        return code;
+    const char *digits = name[length] ? name + length + 1 : "0";
+    long index = digits[0] && !digits[strspn(digits, "0123456789")] ? strtol(digits, NULL, 10) : -1;
+    if (index < 0 || index >= known->count)
+        return fail(MFUT_ERR_NOT_FOUND, "%s: there is no device \"%s\", as backend %s has %d%s",
+                    call, name, known->table.name, known->count, known->absence);
+    for (*found = devices; *found; *found = (*found)->next)
+        if ((*found)->backend == &known->table && (*found)->index == index)
+            return 0;
+    return open_device(call, &known->table, (int)index, found);
+}
+
+int mfut_device_get(const char *name, mfut_device **device)
+{
+    if (device)
+        *device = NULL;
+    if (!name || !device)
+        return fail_null(__func__, name ? "the place for the device" : "the name");
+    int code = mfut_ext_require(__func__, MFUT_EXT_RUNNING);
+    if (code)
+        return code;
+    mfut_device *found = NULL;
+    mfut_ext_pause pause;
+    mfi_devices_lock(&pause);
+    code = find_device(__func__, name, &found);
+    if (!code)
+        code = mfi_ensure_throttle(__func__, found);
+    mfi_devices_unlock(&pause);
+    *device = code ? NULL : found;
+    return code;
+}
+
+const char *mfut_device_name(const mfut_device *device)
+{
+    return device ? device->name : "";
+}

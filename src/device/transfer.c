@@ -1,0 +1,171 @@
+/* Copies to, from and between devices. Whatever passes through the host does so in a block of its
+ * own, so that the program's memory is free again when a call returns. */
+#include "device/admission.h"
+#include "device/tensor.h"
+
+int mfi_work_fill(struct work *work, int code, mfut_tensor *t, struct block *block, mfut_future **f)
+{
+    if (block)
+        work_keep_block(work, block);
+    if (!code)
+        code = mfi_work_access(work, t, ACCESS_OVERWRITE);
+    if (!code && block)
+        code = mfi_work_copy(work, MFUT_HOST_TO_DEVICE, t->view.data, block->memory, t->size);
+    code = f ? mfi_work_commit_with_future(work, code, f) : mfi_work_commit(work, code);
+    if (!code)
+        mfi_work_record_access(work, t, ACCESS_OVERWRITE);
+    return code;
+}
+
+static int upload(const char *call, mfut_tensor *t, const void *host_data, mfut_ext_pause *pause)
+{
+    struct block *block = NULL;
+    struct work *work = NULL;
+    int code = mfi_block_get(call, t->device, t->size, true, pause, &block);
+    if (code)
+        return code;
+    mfi_devices_unlock(pause);
+    memcpy(block->memory, host_data, t->size);
+    mfi_devices_lock(pause);
+    code = mfi_work_admit(call, mfi_current_stream(t->device), 1, pause, &work);
+    if (!code)
+        return mfi_work_fill(work, 0, t, block, NULL);
+    mfi_block_put(block);
+    return code;
+}
+
+/* Hands out a tensor, or lets go of it, and unlocks. */
+static int conclude(int code, mfut_tensor *made, mfut_ext_pause *pause, mfut_tensor **t)
+{
+    if (code)
+        mfi_tensor_release(made);
+    else
+        *t = made;
+    mfi_devices_unlock(pause);
+    return code;
+}
+
+int mfut_tensor_create(mfut_device *device, DLDataType type, int ndim, const int64_t shape[],
+                       const void *host_data, mfut_tensor **t)
+{
+    if (t)
+        *t = NULL;
+    if (!device || !t)
+        return fail_null(__func__, device ? "the place for the new tensor" : "the device");
+    const DLTensor model = {.ndim = ndim, .dtype = type, .shape = (int64_t *)(uintptr_t)shape};
+    mfut_tensor *made = NULL;
+    mfut_ext_pause pause;
+    mfi_devices_lock(&pause);
+    int code = mfi_tensor_like(__func__, device, &model, &pause, &made);
+    bool fills = !code && host_data && made->size > 0;
+    if (fills && is_cpu(device)) { /* no stream uses a new tensor's memory */
+        mfi_devices_unlock(&pause);
+        memcpy(made->view.data, host_data, made->size);
+        mfi_devices_lock(&pause);
+    } else if (fills) {
+        code = upload(__func__, made, host_data, &pause);
+    }
+    return conclude(code, made, &pause, t);
+}
+
+/* Adds to a work the reading of t into a block on the host. */
+static int download(struct work *work, mfut_tensor *t, const struct block *block)
+{
+    int code = mfi_work_access(work, t, ACCESS_READ);
+    return code ? code
+                : mfi_work_copy(work, MFUT_DEVICE_TO_HOST, block->memory, t->view.data, t->size);
+}
+
+int mfi_tensor_read(const char *call, mfut_tensor *t, mfut_stream *stream, mfut_ext_pause *pause,
+                    mfut_future **bytes)
+{
+    struct block *block = NULL;
+    struct work *work = NULL;
+    int code = mfi_work_admit(call, stream, 1, pause, &work);
+    if (code)
+        return code;
+    code = mfi_block_get(call, t->device, t->size, true, pause, &block);
+    if (!code) {
+        work_keep_block(work, block);
+        work->result_size = t->size;
+        code = download(work, t, block);
+    }
+    code = mfi_work_commit_with_future(work, code, bytes);
+    if (!code)
+        mfi_work_record_access(work, t, ACCESS_READ);
+    return code;
+}
+
+int mfut_tensor_read(mfut_tensor *t, mfut_future **bytes)
+{
+    if (bytes)
+        *bytes = NULL;
+    if (!t)
+        return fail_null(__func__, "the tensor");
+    mfut_ext_pause pause;
+    mfi_devices_lock(&pause);
+    int code = mfi_tensor_read(__func__, t, mfi_current_stream(t->device), &pause, bytes);
+    mfi_devices_unlock(&pause);
+    return code;
+}
+
+static int copy_within(struct work *work, mfut_tensor *from, mfut_tensor *to)
+{
+    int code = mfi_work_access(work, from, ACCESS_READ);
+    if (!code)
+        code = mfi_work_copy(work, MFUT_DEVICE_TO_DEVICE, to->view.data, from->view.data, to->size);
+    code = mfi_work_fill(work, code, to, NULL, NULL);
+    if (!code)
+        mfi_work_record_access(work, from, ACCESS_READ);
+    return code;
+}
+
+/* The target's work keeps the block, and does not finish before the source's. The block is from the
+ * device that is not the cpu, whose copies care. */
+static int copy_across(struct work *work, mfut_tensor *from, mfut_tensor *to, mfut_ext_pause *pause)
+{
+    const char *call = work->call;
+    struct block *block = NULL;
+    struct work *reading = NULL;
+    int code = mfi_block_get(call, is_cpu(from->device) ? to->device : from->device, to->size, true,
+                             pause, &block);
+    if (!code)
+        code = mfi_work_begin(call, mfi_current_stream(from->device), 1, &reading);
+    if (!code) {
+        code = mfi_work_commit(reading, download(reading, from, block));
+        work->sources[work->source_count++] = work_retain(reading);
+    }
+    if (!code) {
+        mfi_work_record_access(reading, from, ACCESS_READ);
+        code = mfi_work_follow_foreign(work, reading);
+    }
+    return mfi_work_fill(work, code, to, block, NULL);
+}
+
+int mfut_tensor_to(mfut_tensor *t, mfut_device *device, mfut_tensor **out)
+{
+    if (!t || !device || !out) {
+        if (out)
+            *out = NULL;
+        return fail_null(__func__, !t        ? "the tensor"
+                                   : !device ? "the device"
+                                             : "the place for the copy");
+    }
+    *out = NULL;
+    mfut_tensor *made = NULL;
+    struct work *work = NULL;
+    mfut_ext_pause pause;
+    mfi_devices_lock(&pause);
+    int code = mfi_ensure_throttle(__func__, t->device);
+    if (!code)
+        code = mfi_work_admit(__func__, mfi_current_stream(device), 2, &pause, &work);
+    if (code)
+        return conclude(code, NULL, &pause, out);
+    code = mfi_tensor_like(__func__, device, &t->view, &pause, &made);
+    if (code)
+        code = mfi_work_commit(work, code);
+    else
+        code =
+            t->device == device ? copy_within(work, t, made) : copy_across(work, t, made, &pause);
+    return conclude(code, made, &pause, out);
+}
