@@ -2,7 +2,8 @@
  *
  * A rank serves calls whenever it makes progress. Calls that send count as MPI calls, so under
  * MPI_THREAD_SINGLE and MPI_THREAD_FUNNELED they give MFUT_ERR_THREAD on any thread but MPI's main
- * one. Any thread may set results, and create, retain, release and inspect references. */
+ * one. So do the collective calls under MPI_THREAD_SERIALIZED too. Any thread may set results, and
+ * create, retain, release and inspect references. */
 #ifndef MFUT_RPC_H
 #define MFUT_RPC_H
 

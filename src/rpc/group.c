@@ -10,6 +10,19 @@
 _Static_assert(MFUT_RPC_MAX_NAME == WIRE_MAX_NAME && MFUT_RPC_MAX_RREFS == WIRE_MAX_FORKS,
                "the public limits are the wire format's");
 
+/* These calls both wait and call MPI. Under MPI_THREAD_SERIALIZED, another thread's wait would only
+ * sleep, while the main thread could not drive without entering MPI at the same time. */
+static int require_driving_thread(const char *call, unsigned conditions)
+{
+    int code = mfut_ext_require(call, MFUT_EXT_MAY_START_MPI | conditions);
+    if (code || mfut_ext_may_call_mpi())
+        return code;
+    return fail(MFUT_ERR_THREAD,
+                "%s: this thread may not make progress; use MPI's main thread, or ask "
+                "MPI_Init_thread for MPI_THREAD_MULTIPLE",
+                call);
+}
+
 /* Waits for a collective that `error` says was or was not started. Other groups go on serving,
  * unless there is no memory for that. */
 static int finish_collective(const char *call, const char *what, int error, MPI_Request *request)
@@ -184,7 +197,7 @@ static int duplicate(MPI_Comm comm, struct founding *founding)
 {
     const char *call = "mfut_rpc_create";
     int inter = 0;
-    int code = mfut_ext_require(call, MFUT_EXT_MAY_START_MPI | MFUT_EXT_MAY_WAIT);
+    int code = require_driving_thread(call, MFUT_EXT_MAY_WAIT);
     if (code)
         return code;
     if (comm == MPI_COMM_NULL || MPI_Comm_test_inter(comm, &inter) != MPI_SUCCESS || inter)
@@ -248,7 +261,7 @@ static int check_collective(const char *call, const mfut_rpc *rpc, unsigned cond
 {
     if (!rpc)
         return fail_null(call, "the rpc");
-    int code = mfut_ext_require(call, MFUT_EXT_MAY_START_MPI | conditions);
+    int code = require_driving_thread(call, conditions);
     return code ? code : mfi_rpc_check_state(call, rpc, ENDPOINT_CREATED);
 }
 
