@@ -5,7 +5,6 @@
 #include <stdlib.h>
 
 enum { PIECES_AT_ONCE = 32, FLOWS_POLLED = 8 };
-#define PIECE ((size_t)32 << 20)
 
 struct flow {
     TAILQ_ENTRY(flow) link;

@@ -113,9 +113,15 @@ static enum sending send_short(struct mpi_transport *transport, struct link *lin
     return SENT;
 }
 
-static unsigned next_tag(struct link *link)
+/* Transfers of one piece may share a tag, as both ends post them in the same order. One of several
+ * pieces is posted bit by bit, and can outlast a whole round of small ones. So those have the upper
+ * half of the tags, a round of which is more than 512 GiB. */
+static unsigned next_tag(struct link *link, size_t size)
 {
-    return link->last_tag = link->last_tag % LAST_TAG + 1;
+    enum { HALF = LAST_TAG / 2 };
+    unsigned *last = size > PIECE ? &link->last_tag_in_pieces : &link->last_tag;
+    *last = *last % HALF + 1;
+    return size > PIECE ? HALF + *last : *last;
 }
 
 static void finish_long_send(struct transfer *transfer, bool succeeded)
@@ -136,7 +142,7 @@ static enum sending send_long(struct mpi_transport *transport, struct link *link
     struct long_packet *sent = malloc(sizeof *sent);
     if (sent)
         *sent = (struct long_packet){.transfer = {.rank = link->rank,
-                                                  .tag = next_tag(link),
+                                                  .tag = next_tag(link, packet->size),
                                                   .data = packet->bytes,
                                                   .size = packet->size,
                                                   .done = finish_long_send},
@@ -147,7 +153,7 @@ static enum sending send_long(struct mpi_transport *transport, struct link *link
         free(sent);
         return SEND_FAILED;
     }
-    uint64_t fields = packet->size | (uint64_t)link->last_tag << 32;
+    uint64_t fields = packet->size | (uint64_t)sent->transfer.tag << 32;
     announcement->size = announcement->capacity = ANNOUNCEMENT;
     for (int i = 0; i < ANNOUNCEMENT; i++)
         announcement->bytes[i] = (unsigned char)(fields >> 8 * i);
@@ -174,7 +180,7 @@ static enum sending send_bytes(struct transport *base, struct transfer *transfer
     struct link *link = link_to(transport, transfer->rank);
     if (!link || link->credits == 0)
         return SEND_BUSY;
-    transfer->tag = next_tag(link);
+    transfer->tag = next_tag(link, transfer->size);
     return mfi_flow_start(transport, transfer, true) ? SENT : SEND_FAILED;
 }
 

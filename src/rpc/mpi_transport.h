@@ -13,13 +13,15 @@ enum {
     RECEIVES = 8
 };
 
+#define PIECE ((size_t)32 << 20) /* the most bytes of a transfer in one MPI message */
+
 /* A packet needs one of its sender's credits, which comes back, in a packet's first byte, once it
  * has been taken in. That needs nothing but progress on the receiver, so floods cannot deadlock. */
 struct link {
     struct keyed keyed;
     int rank;
     unsigned credits, owed;
-    unsigned last_tag;
+    unsigned last_tag, last_tag_in_pieces;
     bool is_owing; /* it is listed for a packet that only returns credits */
     SLIST_ENTRY(link) next_owing;
 };
