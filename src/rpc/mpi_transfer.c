@@ -4,7 +4,9 @@
 
 #include <stdlib.h>
 
-enum { PIECES_AT_ONCE = 32, FLOWS_POLLED = 8 };
+/* MPI may copy a whole piece as soon as its receive is posted, and small calls wait meanwhile. So a
+ * receiver takes few in a poll. A sender posts many, which then go without its making progress. */
+enum { PIECES_AT_ONCE = 32, PIECES_RECEIVED_AT_ONCE = 2, FLOWS_POLLED = 8 };
 
 struct flow {
     TAILQ_ENTRY(flow) link;
@@ -37,7 +39,7 @@ static bool post_piece(struct mpi_transport *transport, struct flow *flow)
 /* A piece that cannot be posted now is tried again at the next poll. */
 static void post_pieces(struct mpi_transport *transport, struct flow *flow)
 {
-    size_t most = flow->transfer->data ? PIECES_AT_ONCE : 1;
+    size_t most = flow->sends ? PIECES_AT_ONCE : flow->transfer->data ? PIECES_RECEIVED_AT_ONCE : 1;
     while (flow->posted < flow->pieces && flow->posted - flow->finished < most &&
            post_piece(transport, flow))
         continue;
