@@ -22,7 +22,7 @@ pkginclude_HEADERS = \
 nodist_pkginclude_HEADERS = include/mfut/mpi_family.h
 
 pkgconfigdir = $(libdir)/pkgconfig
-pkgconfig_DATA = mfut.pc mfut-pmpi.pc
+pkgconfig_DATA = mfut.pc mfut-pmpi.pc mfut-rpc.pc
 
 PUBLIC_CPPFLAGS = -D_GNU_SOURCE -Iinclude -I$(srcdir)/include $(MPI_CPPFLAGS)
 

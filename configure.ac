@@ -30,7 +30,7 @@ PKG_PROG_PKG_CONFIG
 PKG_CHECK_MODULES([CHECK], [check >= 0.13], [have_check=yes], [have_check=no])
 AM_CONDITIONAL([HAVE_CHECK], [test "$have_check" = yes])
 
-AC_CONFIG_FILES([Makefile mfut.pc mfut-pmpi.pc include/mfut/mpi_family.h])
+AC_CONFIG_FILES([Makefile mfut.pc mfut-pmpi.pc mfut-rpc.pc include/mfut/mpi_family.h])
 AC_CONFIG_FILES([mfut-device.pc])
 AC_CONFIG_FILES([tests/support/launch], [chmod +x tests/support/launch])
 AC_OUTPUT
