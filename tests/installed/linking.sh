@@ -41,6 +41,8 @@ for kind in "${kinds[@]}"; do
         expect "$kind: with $modules the wrappers are present" '^wrappers: present' \
             build_and_run "$root" "$modules" "$sources/wrappers.c"
     done
+    expect "$kind: mfut-rpc alone links remote calls" '^rref_sharing: ok on 2 ranks' \
+        build_and_run "$root" mfut-rpc "$sources/../../examples/rref_sharing.c"
 done
 
 root=$work/shared
