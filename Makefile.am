@@ -52,6 +52,7 @@ include tests/core/Makefile.inc
 include tests/bridge/Makefile.inc
 include tests/work/Makefile.inc
 include tests/progress/Makefile.inc
+include tests/rpc/Makefile.inc
 include tests/bench/Makefile.inc
 
 # A test is a suite, or a script named *.test. Either reports one TAP result for each launch.

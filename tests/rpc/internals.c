@@ -1,0 +1,83 @@
+/* What real MPI shows only with help from inside the library. */
+#include "fixtures.h"
+
+#undef fail /* Check's, and the library has one too */
+#include "rpc/mpi_transport.h"
+#include "rpc/outbox.h"
+
+const struct plan plan = {"internals", "4", "multiple", false};
+
+void set_wire_version(unsigned version);
+
+START_TEST(ranks_with_different_wire_formats_refuse_each_other)
+{
+    mfut_rpc *none = stale_pointer();
+    set_wire_version(world_rank == 2 ? 7 : 1);
+    int code = mfut_rpc_create(MPI_COMM_WORLD, NULL, &none);
+    set_wire_version(1);
+    assert_fails(code, MFUT_ERR_STATE, "versions 1 to 7");
+    ck_assert_ptr_null(none);
+}
+END_TEST
+
+/* Rank 2's first note to the owner, rank 1, is the request for the fork that rank 0 gave it. */
+START_TEST(repeated_fork_request_does_not_revive_a_deleted_fork)
+{
+    mfut_rref *rref = world_rank == 0 ? remote(1, "make", INT(5)) : NULL;
+    if (rref)
+        assert_ok(finish(call(2, "keep", REFERENCE(rref))));
+    meet();
+    if (world_rank == 2) {
+        mfut_rref *fork = kept;
+        struct frame repeat = {
+            .kind = FRAME_NOTE,
+            .note = {.kind = NOTE_FORK_REQUEST, .fork = fork->keyed.id, .value = fork->value}};
+        mfut_rref_release(fork);
+        assert_ok(finish(call(1, "echo", NULL)));
+        mfut_ext_pause pause;
+        rpc_lock(rpc, &pause);
+        bool queued = mfi_rpc_queue(rpc, peer_of(rpc, 1), &repeat, NULL);
+        rpc_unlock(rpc, &pause);
+        ck_assert(queued);
+        assert_ok(finish(call(1, "echo", NULL)));
+    }
+    meet();
+    ck_assert_uint_eq(stats().forks, world_rank == 1);
+    meet();
+    mfut_rref_release(rref);
+}
+END_TEST
+
+/* On a slow network, tags go all the way round while a very large message is under way. */
+START_TEST(transfers_stay_apart_when_tags_wrap_around)
+{
+    enum { LARGE = 161 * MIB, SMALL = 10 * KIB };
+    unsigned char *large = new_pattern(world_rank == 0 ? LARGE : 0);
+    unsigned char *small = new_pattern(SMALL);
+    mfut_future *replies[2] = {0};
+    meet_without_serving();
+    if (world_rank == 0) {
+        const mfut_rpc_call_options *lent = CALL_OPTIONS(.flags = MFUT_RPC_BORROW);
+        replies[0] = call_with(1, "check", BYTES(large, LARGE), lent);
+        mfut_ext_pause pause;
+        rpc_lock(rpc, &pause);
+        mpi_transport_of(rpc->transport)->last_link->last_tag = 0;
+        rpc_unlock(rpc, &pause);
+        replies[1] = call_with(1, "check", BYTES(small, SMALL), lent);
+    }
+    meet_without_serving();
+    for (int i = 0; world_rank == 0 && i < 2; i++)
+        assert_ok(finish(replies[i]));
+    free(large);
+    free(small);
+}
+END_TEST
+
+void add_tests(TCase *tests)
+{
+    use_rpc_fixture(tests);
+    tcase_add_test(tests, ranks_with_different_wire_formats_refuse_each_other);
+    tcase_add_test(tests, repeated_fork_request_does_not_revive_a_deleted_fork);
+    if (serves_only_when_driven())
+        tcase_add_test(tests, transfers_stay_apart_when_tags_wrap_around);
+}
