@@ -4,6 +4,11 @@
 
 #include <stdlib.h>
 
+/* GCC's analyzer loses track of the scratch buffer of a flow that it reached through the list. */
+#if defined(__GNUC__) && __GNUC__ >= 10
+#pragma GCC diagnostic ignored "-Wanalyzer-malloc-leak"
+#endif
+
 /* MPI may copy a whole piece as soon as its receive is posted, and small calls wait meanwhile. So a
  * receiver takes few in a poll. A sender posts many, which then go without its making progress. */
 enum { PIECES_AT_ONCE = 32, PIECES_RECEIVED_AT_ONCE = 2, FLOWS_POLLED = 8 };

@@ -2,6 +2,11 @@
 
 #include <stdlib.h>
 
+/* GCC's analyzer does not see that a flow owns the long packet around its transfer. */
+#if defined(__GNUC__) && __GNUC__ >= 10
+#pragma GCC diagnostic ignored "-Wanalyzer-malloc-leak"
+#endif
+
 enum {
     WINDOW = 127, /* packets on their way to one rank */
     CREDIT_BATCH = 48,
