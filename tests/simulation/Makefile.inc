@@ -1,0 +1,80 @@
+SUITES += \
+	tests/simulation/allocation_failure \
+	tests/simulation/faults \
+	tests/simulation/malformed \
+	tests/simulation/orders \
+	tests/simulation/random_programs \
+	tests/simulation/without_hold
+
+if HAVE_CHECK
+check_LTLIBRARIES += tests/simulation/libsimulation.la
+endif
+tests_simulation_libsimulation_la_SOURCES = \
+	tests/simulation/explore.c \
+	tests/simulation/network.c \
+	tests/simulation/network.h \
+	tests/simulation/program.c \
+	tests/simulation/scene.c \
+	tests/simulation/simulation.h
+tests_simulation_libsimulation_la_CPPFLAGS = $(SIMULATION_CPPFLAGS)
+tests_simulation_libsimulation_la_LDFLAGS =
+
+SIMULATION_CPPFLAGS = $(AM_CPPFLAGS) -I$(srcdir)/src
+SIMULATION_LIBS = tests/simulation/libsimulation.la librpc-internal.la $(SUITE_LIBS)
+tests_simulation_faults_CPPFLAGS = $(SIMULATION_CPPFLAGS)
+tests_simulation_faults_LDADD = $(SIMULATION_LIBS) $(MFUT_LIBS)
+tests_simulation_malformed_CPPFLAGS = $(SIMULATION_CPPFLAGS)
+tests_simulation_malformed_LDADD = $(SIMULATION_LIBS) $(MFUT_LIBS)
+tests_simulation_orders_CPPFLAGS = $(SIMULATION_CPPFLAGS)
+tests_simulation_orders_LDADD = $(SIMULATION_LIBS) $(MFUT_LIBS)
+tests_simulation_random_programs_CPPFLAGS = $(SIMULATION_CPPFLAGS)
+tests_simulation_random_programs_LDADD = $(SIMULATION_LIBS) $(MFUT_LIBS)
+
+tests_simulation_allocation_failure_CPPFLAGS = $(SIMULATION_CPPFLAGS)
+tests_simulation_allocation_failure_LDADD = $(SIMULATION_LIBS) libmfut-faulty.la
+tests_simulation_allocation_failure_LDFLAGS = $(AM_LDFLAGS) \
+	-Wl,--wrap=malloc,--wrap=calloc,--wrap=realloc,--wrap=strdup,--wrap=asprintf
+
+# The linker takes this protocol, in which a handle is not held for its child, before the library's.
+tests_simulation_without_hold_SOURCES = tests/simulation/without_hold.c
+nodist_tests_simulation_without_hold_SOURCES = tests/simulation/protocol_without_hold.c
+tests_simulation_without_hold_CPPFLAGS = $(SIMULATION_CPPFLAGS)
+tests_simulation_without_hold_LDADD = $(SIMULATION_LIBS) $(MFUT_LIBS)
+CLEANFILES += tests/simulation/protocol_without_hold.c
+
+tests/simulation/protocol_without_hold.c: src/rpc/protocol.c
+	$(AM_V_GEN)$(MKDIR_P) $(@D) && \
+	sed 's/hold_for_child(rref, fork.id);/(void)hold_for_child;/' $(srcdir)/src/rpc/protocol.c >$@
+
+# The fuzzer needs clang, whatever CC is, and a libmfut that was built without sanitizers.
+FUZZ_CC = clang
+FUZZ_SECONDS = 600
+FUZZ_FILES = \
+	$(srcdir)/tests/simulation/fuzz.c \
+	$(srcdir)/tests/simulation/network.c \
+	$(srcdir)/src/rpc/arrival.c \
+	$(srcdir)/src/rpc/call.c \
+	$(srcdir)/src/rpc/endpoint.c \
+	$(srcdir)/src/rpc/outbox.c \
+	$(srcdir)/src/rpc/parcel.c \
+	$(srcdir)/src/rpc/protocol.c \
+	$(srcdir)/src/rpc/rref.c \
+	$(srcdir)/src/rpc/serve.c \
+	$(srcdir)/src/rpc/table.c \
+	$(srcdir)/src/rpc/wire.c
+EXTRA_DIST += tests/simulation/fuzz.c
+CLEANFILES += tests/simulation/fuzzer
+
+tests/simulation/fuzzer: $(FUZZ_FILES) $(librpc_internal_la_SOURCES) libmfut.la
+	$(AM_V_GEN)$(MKDIR_P) $(@D) && \
+	$(FUZZ_CC) -std=c11 -O1 -g -fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all \
+		$(DEFS) $(LIBRARY_CPPFLAGS) $(FUZZ_FILES) -o $@ \
+		-L.libs -Wl,-rpath,$(abs_builddir)/.libs -lmfut $(MPI_LIBS)
+
+# MPI starts without a launcher, and is kept from the allocator and the signals as in `launch`.
+.PHONY: fuzz
+fuzz: tests/simulation/fuzzer
+	UCX_TLS=self,sm UCX_MEM_EVENTS=no UCX_ERROR_SIGNALS= HWLOC_PLUGINS_PATH=/dev/null \
+	`setarch -R true 2>/dev/null && echo setarch -R` tests/simulation/fuzzer \
+		-max_total_time=$(FUZZ_SECONDS) -max_len=16384 -timeout=60 \
+		-artifact_prefix=tests/simulation/

@@ -1,0 +1,181 @@
+/* One story runs once for every allocation that it makes, with that allocation failing. Each call
+ * must then be refused with nothing done, or end with MFUT_ERR_NOMEM, or go through after all. */
+#include "harness.h"
+#include "simulation.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+
+const struct plan plan = {.name = "allocation_failure", .ranks = "1", .levels = "single"};
+
+enum { CALLS = 24, REFERENCES = 20, APP_ERROR = 77 };
+
+static struct fault {
+    long countdown; /* allocations until they fail; negative: none will */
+    int failures;   /* how many then fail in a row */
+    bool struck;
+} fault = {.countdown = -1};
+
+/* The core asks this. The linker sends the allocations of src/rpc to the functions below. */
+bool mfi_allocation_fails(void);
+
+bool mfi_allocation_fails(void)
+{
+    if (fault.countdown != 0) {
+        fault.countdown -= fault.countdown > 0;
+        return false;
+    }
+    fault.struck = true;
+    if (--fault.failures == 0)
+        fault.countdown = -1;
+    return true;
+}
+
+#define WRAP(type, name, parameters, arguments)                                                    \
+    type __real_##name parameters;                                                                 \
+    type __wrap_##name parameters;                                                                 \
+    type __wrap_##name parameters                                                                  \
+    {                                                                                              \
+        return mfi_allocation_fails() ? NULL : __real_##name arguments;                            \
+    }
+
+WRAP(void *, malloc, (size_t size), (size))
+WRAP(void *, calloc, (size_t count, size_t size), (count, size))
+WRAP(void *, realloc, (void *memory, size_t size), (memory, size))
+WRAP(char *, strdup, (const char *text), (text))
+
+int __wrap_asprintf(char **text, const char *format, ...);
+
+int __wrap_asprintf(char **text, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    int size = mfi_allocation_fails() ? -1 : vasprintf(text, format, arguments);
+    va_end(arguments);
+    return size;
+}
+
+/* A refused call is made again. Had it done anything, the counts at the end would show it. */
+#define retry(call)                                                                                \
+    for (int code; (code = (call)) != 0 &&                                                         \
+                   expect(code == MFUT_ERR_NOMEM && fault.struck, mfut_last_error());)
+
+static const char long_name[] = "a_name_too_long_to_lie_in_the_slot_of_a_call";
+static const char bytes[2 * WIRE_INLINE] = "the same in every message";
+
+static struct call {
+    mfut_future *reply;
+    size_t size;
+    int code;
+    int runs;
+} calls[CALLS];
+static int call_count;
+
+/* The size of the arguments tells which call it is. */
+static int serve(const mfut_rpc_call *call, mfut_future *result, void *unused)
+{
+    (void)unused;
+    struct call *made = calls;
+    while (made->size != call->args->size)
+        made++;
+    made->runs++;
+    return made->code == APP_ERROR ? APP_ERROR : mfut_rpc_set_result(result, call->args);
+}
+
+static struct call *new_call(size_t size, int code)
+{
+    calls[call_count] = (struct call){.size = size, .code = code};
+    return &calls[call_count++];
+}
+
+static void call(int to, const char *function, mfut_rpc_message args, uint64_t flags, int code)
+{
+    mfut_rpc_call_options options = {.struct_size = sizeof options, .flags = flags};
+    struct call *made = new_call(args.size, code);
+    retry(mfut_rpc_async(network.rpc[A], to, function, &args, &options, &made->reply))
+        expect(!made->reply, "a refused call gave a future");
+}
+
+static void make_calls(mfut_rref *const rrefs[])
+{
+    for (size_t size = 10; size < 20; size++)
+        call(B, "f", (mfut_rpc_message){bytes, size, NULL, 0}, MFUT_RPC_MORE, 0);
+    call(C, long_name, (mfut_rpc_message){bytes, 200, NULL, 0}, 0, 0);
+    call(C, "f", (mfut_rpc_message){bytes, 20, rrefs, REFERENCES}, 0, 0);
+    call(B, "f", (mfut_rpc_message){bytes, sizeof bytes, rrefs, 2}, 0, 0);
+    call(A, "f", (mfut_rpc_message){bytes, sizeof bytes - 1, rrefs, 2}, MFUT_RPC_BORROW, 0);
+    call(C, "f", (mfut_rpc_message){bytes, 21, NULL, 0}, 0, APP_ERROR);
+    call(C, "missing", (mfut_rpc_message){bytes, 22, rrefs, 2}, 0, MFUT_ERR_NOT_FOUND);
+}
+
+static void check_calls(void)
+{
+    for (const struct call *made = calls; made < calls + call_count; made++) {
+        const void *data = NULL;
+        size_t size = 0;
+        int code = mfut_value(made->reply, &data, &size);
+        expect(code == made->code || (code == MFUT_ERR_NOMEM && fault.struck), mfut_last_error());
+        expect(code || (size == made->size && !memcmp(data, bytes, size)), "a reply changed");
+        expect(made->runs <= 1, "a handler ran twice");
+        expect(made->runs == 1 || (code && code != APP_ERROR), "a call was lost");
+        mfut_release(made->reply);
+    }
+}
+
+static void story(void)
+{
+    mfut_future *value = NULL, *local = NULL;
+    mfut_rref *rrefs[REFERENCES], *own = NULL;
+    call_count = 0;
+    for (int rank = 0; rank < SCENE_RANKS; rank++) {
+        retry(mfut_rpc_register(network.rpc[rank], "f", serve, NULL, NULL));
+        retry(mfut_rpc_register(network.rpc[rank], long_name, serve, NULL, NULL));
+    }
+    retry(mfut_create(&value));
+    retry(mfut_rref_create(network.rpc[A], value, &rrefs[0]))
+        expect(!rrefs[0], "a refused call gave a reference");
+
+    struct call *remote = new_call(sizeof bytes - 2, 0), *at_home = new_call(1, APP_ERROR);
+    retry(mfut_rpc_remote(network.rpc[A], B, "f",
+                          &(mfut_rpc_message){bytes, remote->size, rrefs, 1}, NULL, &rrefs[1]));
+    retry(mfut_rpc_remote(network.rpc[A], A, "f", &(mfut_rpc_message){bytes, 1, NULL, 0}, NULL,
+                          &own));
+    retry(mfut_rref_local(own, &local));
+    retry(mfut_rref_to_here(own, &at_home->reply));
+    retry(mfut_rref_to_here(rrefs[1], &remote->reply));
+    for (int i = 2; i < REFERENCES; i++)
+        rrefs[i] = rrefs[1];
+    make_calls(rrefs);
+    mfut_rref_release(rrefs[0]);
+    mfut_rref_release(rrefs[1]);
+    mfut_rref_release(own);
+    settle();
+    expect(mfut_done(local), "a value was never made");
+    check_calls();
+    mfut_release(local);
+    mfut_release(value);
+}
+
+/* One allocation fails, and then several in a row, so that the ways out of a failure fail too. */
+START_TEST(no_call_is_lost_and_nothing_leaks_whichever_allocation_fails)
+{
+    long failing = 0;
+    for (bool struck = true; struck; failing++) {
+        open_scene();
+        fault = (struct fault){.countdown = failing, .failures = _i ? 7 : 1};
+        story();
+        finish_scene();
+        struck = fault.struck;
+        fault.countdown = -1;
+        expect(live_futures() == 0, "a future is left");
+        const char *problem = take_problem();
+        ck_assert_msg(!problem, "with allocation %ld failing: %s", failing, problem);
+    }
+    ck_assert_int_gt(failing, 200);
+}
+END_TEST
+
+void add_tests(TCase *tests)
+{
+    tcase_add_loop_test(tests, no_call_is_lost_and_nothing_leaks_whichever_allocation_fails, 0, 2);
+}

@@ -1,0 +1,327 @@
+/* Orders of messages that are known to have broken other implementations, and failing sends. */
+#include "harness.h"
+#include "simulation.h"
+
+const struct plan plan = {.name = "faults", .ranks = "1", .levels = "single"};
+
+#define SOON 0.001
+
+static bool is_note(const struct event *event, enum note_kind kind)
+{
+    return event->frame.kind == FRAME_NOTE && event->frame.note.kind == kind;
+}
+
+static bool is_creation(const struct event *event)
+{
+    return event->frame.kind == FRAME_REMOTE;
+}
+
+static bool is_any_note(const struct event *event)
+{
+    return event->frame.kind == FRAME_NOTE;
+}
+
+static bool is_fetch(const struct event *event)
+{
+    return event->frame.kind == FRAME_FETCH;
+}
+
+static bool is_fork_request(const struct event *event)
+{
+    return is_note(event, NOTE_FORK_REQUEST);
+}
+
+static void expect_timeout(int rank, mfut_future *reply)
+{
+    while (!mfut_done(reply))
+        poll_rank(rank);
+    expect(mfut_value(reply, NULL, NULL) == MFUT_ERR_TIMEOUT, "it did not time out");
+    mfut_release(reply);
+}
+
+static void end_later(void)
+{
+    set_scene_value(scene.later);
+    mfut_release(scene.later);
+}
+
+START_TEST(a_handle_dropped_after_a_timeout_is_deleted_only_once_it_is_recorded)
+{
+    open_scene();
+    make_remotely("make", SOON);
+    expect_timeout(A, fetch(A));
+    drop(A);
+    settle_except(is_creation);
+    expect(network.in_flight == 1 && stats_of(A).pending_handles == 1, "the fork is gone");
+    expect(stats_of(B).malformed == 0, "the deletion came first");
+    finish_scene();
+    assert_no_problem();
+    ck_assert_int_eq(scene.freed, 1);
+}
+END_TEST
+
+START_TEST(a_fetch_that_timed_out_keeps_the_value_until_it_arrives)
+{
+    open_scene();
+    make_remotely("make", SOON);
+    settle();
+    expect_timeout(A, fetch(A));
+    drop(A);
+    settle_except(is_fetch);
+    expect(scene.freed == 0, FREED_EARLY);
+    finish_scene();
+    assert_no_problem();
+}
+END_TEST
+
+/* The value's call is still on its way, and in the second run its function is still running. */
+START_TEST(a_brief_fork_does_not_evict_a_value_that_is_yet_to_be_made)
+{
+    bool (*held)(const struct event *) = _i ? NULL : is_creation;
+    mfut_future *reader = NULL;
+    open_scene();
+    make_remotely("make_later", 0);
+    pass(A, B);
+    pass(A, C);
+    settle_except(held);
+    expect_ok(mfut_rref_local(scene.held[B], &reader));
+    drop(B);
+    drop(C);
+    settle_except(held);
+    expect(stats_of(B).owned_values == 1 && stats_of(B).forks == (size_t)_i, "it was evicted");
+    settle();
+    end_later();
+    expect_scene_value(reader);
+    finish_scene();
+    assert_no_problem();
+}
+END_TEST
+
+START_TEST(a_handle_from_the_owner_is_confirmed_at_once)
+{
+    open_scene();
+    make_remotely("make", 0);
+    pass(A, B);
+    settle();
+    pass(B, C);
+    deliver(0);
+    expect(mfut_rref_confirmed(scene.held[C]), "it is unconfirmed");
+    expect(network.in_flight == 1 && !is_any_note(network.flight[0]), "it took a note");
+    finish_scene();
+    assert_no_problem();
+}
+END_TEST
+
+START_TEST(a_timeout_confirms_nothing)
+{
+    open_scene();
+    make_remotely("make", SOON);
+    expect_timeout(A, fetch(A));
+    expect(!mfut_rref_confirmed(scene.held[A]), "the timeout confirmed it");
+    settle();
+    expect(mfut_rref_confirmed(scene.held[A]), "it was never confirmed");
+    finish_scene();
+    assert_no_problem();
+}
+END_TEST
+
+/* In the first run the value is gone by then, and in the second A still holds it. */
+START_TEST(a_repeated_fork_request_does_not_revive_a_deleted_fork)
+{
+    open_scene();
+    make_remotely("make", 0);
+    pass(A, C);
+    settle_except(is_fork_request);
+    repeat_event(0);
+    deliver(0);
+    settle_except(is_fork_request);
+    drop(C);
+    if (!_i)
+        drop(A);
+    settle_except(is_fork_request);
+    expect(network.in_flight == 1 && stats_of(B).forks == (size_t)_i, "the scene went otherwise");
+    deliver(0);
+    expect(network.in_flight == 0 && stats_of(B).forks == (size_t)_i, "the fork came back");
+    finish_scene();
+    assert_no_problem();
+}
+END_TEST
+
+START_TEST(only_notes_that_overtook_a_missing_one_are_remembered)
+{
+    enum { VALUES = 1000 };
+    open_scene();
+    for (int i = 0; i < VALUES; i++)
+        expect_ok(mfut_rpc_remote(network.rpc[A], B, "echo", NULL, NULL, NULL));
+    settle_except(is_any_note);
+    const struct table *early = &network.rpc[A]->protocol.early;
+    for (int i = 1; i < VALUES; i++)
+        deliver(1);
+    expect(early->count == VALUES - 1, "notes were not remembered");
+    deliver(0);
+    expect(early->count == 0 && !early->large, "notes are still remembered");
+    finish_scene();
+    assert_no_problem();
+}
+END_TEST
+
+static void shut_all_down(mfut_rpc_stats last[])
+{
+    mfut_future *done[SCENE_RANKS];
+    for (int rank = 0; rank < SCENE_RANKS; rank++)
+        done[rank] = begin_shutdown(rank);
+    for (int round = 0; round < 10; round++) {
+        for (int rank = 0; rank < SCENE_RANKS; rank++)
+            poll_rank(rank);
+        settle();
+    }
+    for (int rank = 0; rank < SCENE_RANKS; rank++) {
+        expect_ok(mfut_value(done[rank], NULL, NULL));
+        mfut_release(done[rank]);
+    }
+    expect(scene.freed == 0, FREED_EARLY);
+    scene.users = 0;
+    for (int rank = 0; rank < SCENE_RANKS; rank++)
+        close_rank(rank, &last[rank]);
+    close_network();
+}
+
+/* pytorch/pytorch#31325. Two ranks drop it while every note is delayed, and the third never does.
+ */
+START_TEST(shutdown_counts_the_one_handle_of_a_chain_that_is_still_held)
+{
+    static const int orders[][SCENE_RANKS] = {{A, B, C}, {A, C, B}, {B, A, C},
+                                              {B, C, A}, {C, A, B}, {C, B, A}};
+    const int *order = orders[_i];
+    mfut_rpc_stats last[SCENE_RANKS];
+    open_scene();
+    make_remotely("make", 0);
+    pass(A, B);
+    settle_except(is_any_note);
+    pass(B, C);
+    settle_except(is_any_note);
+    drop(order[0]);
+    drop(order[1]);
+    shut_all_down(last);
+    for (int rank = 0; rank < SCENE_RANKS; rank++) {
+        expect(last[rank].values_let_go == (rank == B), "values were miscounted");
+        expect(last[rank].handles_let_go == (rank == order[2] && rank != B),
+               "handles were miscounted");
+    }
+    expect(scene.freed == 1, "the value was not freed exactly once");
+    expect(mfut_rref_to_here(scene.held[order[2]], NULL) == MFUT_ERR_STATE, "it still works");
+    drop(order[2]);
+    assert_no_problem();
+}
+END_TEST
+
+START_TEST(sends_that_keep_failing_are_retried_with_pauses_and_run_once)
+{
+    open_scene();
+    network.weather.down = true;
+    make_remotely("make", 0);
+    size_t polls = 0;
+    for (; stats_of(A).retries < 10; polls++)
+        poll_rank(A);
+    expect(polls > 10, "there was no pause");
+    network.weather.down = false;
+    while (network.in_flight == 0)
+        poll_rank(A);
+    mfut_future *value = fetch(A);
+    settle();
+    expect_scene_value(value);
+    finish_scene();
+    assert_no_problem();
+    ck_assert_int_eq(scene.handlers_run, 1);
+}
+END_TEST
+
+static mfut_future *echo_large(uint64_t flags)
+{
+    static const char bytes[2 * WIRE_INLINE];
+    mfut_rpc_message args = {bytes, sizeof bytes, &scene.held[A], scene.held[A] != NULL};
+    mfut_rpc_call_options options = {.struct_size = sizeof options, .flags = flags};
+    mfut_future *reply = NULL;
+    expect_ok(mfut_rpc_async(network.rpc[A], C, "echo", &args, &options, &reply));
+    return reply;
+}
+
+/* That of the arguments, and then that of the result. */
+START_TEST(a_failed_transfer_fails_its_call_and_lets_go_of_its_references)
+{
+    open_scene();
+    make_remotely("make", 0);
+    settle();
+    mfut_future *reply = echo_large(0);
+    while (_i && scene.handlers_run < 2)
+        deliver(0);
+    network.weather.cut_transfers = true;
+    settle();
+    expect(mfut_value(reply, NULL, NULL) == MFUT_ERR_MPI, "the call ended otherwise");
+    expect(scene.handlers_run == 1 + _i, "a handler ran without its arguments");
+    mfut_release(reply);
+    finish_scene();
+    assert_no_problem();
+}
+END_TEST
+
+START_TEST(a_cancelled_loan_ends_at_once_only_if_its_bytes_have_not_begun_to_leave)
+{
+    open_scene();
+    mfut_future *leaving = echo_large(MFUT_RPC_BORROW);
+    mfut_future *waiting = echo_large(MFUT_RPC_BORROW | MFUT_RPC_MORE);
+    expect_ok(mfut_cancel(leaving));
+    expect_ok(mfut_cancel(waiting));
+    expect(!mfut_done(leaving), "it ended while its bytes were in use");
+    expect(mfut_value(waiting, NULL, NULL) == MFUT_ERR_CANCELLED, "it did not end");
+    settle();
+    expect(mfut_value(leaving, NULL, NULL) == MFUT_ERR_CANCELLED, "it did not end");
+    mfut_release(leaving);
+    mfut_release(waiting);
+    finish_scene();
+    assert_no_problem();
+    ck_assert_int_eq(scene.handlers_run, 1);
+}
+END_TEST
+
+/* As mfut_finalize does without a shutdown: after each number of events in turn. */
+START_TEST(closing_in_the_midst_of_everything_ends_every_call_and_frees_the_value)
+{
+    for (size_t events = 0, more = 1; more; events++) {
+        open_scene();
+        make_remotely("make", 0);
+        pass(A, C);
+        mfut_future *replies[] = {echo_large(MFUT_RPC_BORROW), echo_large(MFUT_RPC_MORE), fetch(A)};
+        for (size_t i = 0; i < events && network.in_flight; i++)
+            deliver(network.in_flight - 1);
+        more = network.in_flight;
+        scene.users = 0;
+        close_network();
+        for (int i = 0; i < 3; i++) {
+            expect(mfut_done(replies[i]), "a call was left pending");
+            mfut_release(replies[i]);
+        }
+        drop(A);
+        drop(C);
+        expect(scene.freed == scene.made && live_futures() == 0, "something is left");
+    }
+    assert_no_problem();
+}
+END_TEST
+
+void add_tests(TCase *tests)
+{
+    tcase_add_test(tests, a_handle_dropped_after_a_timeout_is_deleted_only_once_it_is_recorded);
+    tcase_add_test(tests, a_fetch_that_timed_out_keeps_the_value_until_it_arrives);
+    tcase_add_loop_test(tests, a_brief_fork_does_not_evict_a_value_that_is_yet_to_be_made, 0, 2);
+    tcase_add_test(tests, a_handle_from_the_owner_is_confirmed_at_once);
+    tcase_add_test(tests, a_timeout_confirms_nothing);
+    tcase_add_loop_test(tests, a_repeated_fork_request_does_not_revive_a_deleted_fork, 0, 2);
+    tcase_add_test(tests, only_notes_that_overtook_a_missing_one_are_remembered);
+    tcase_add_loop_test(tests, shutdown_counts_the_one_handle_of_a_chain_that_is_still_held, 0, 6);
+    tcase_add_test(tests, sends_that_keep_failing_are_retried_with_pauses_and_run_once);
+    tcase_add_loop_test(tests, a_failed_transfer_fails_its_call_and_lets_go_of_its_references, 0,
+                        2);
+    tcase_add_test(tests, a_cancelled_loan_ends_at_once_only_if_its_bytes_have_not_begun_to_leave);
+    tcase_add_test(tests, closing_in_the_midst_of_everything_ends_every_call_and_frees_the_value);
+}
