@@ -280,6 +280,20 @@ static bool handle_frame(mfut_rpc *rpc, struct peer *peer, const struct frame *f
     return admit(rpc, peer->rank, frame, sound);
 }
 
+/* A record made for one would be taken for the value that gets its number later. */
+static bool names_unborn_value(const struct protocol *protocol, const struct frame *frame)
+{
+    if (frame->kind == FRAME_FETCH)
+        return protocol_id_is_unborn(protocol, frame->value);
+    if (frame->kind == FRAME_NOTE)
+        return protocol_id_is_unborn(protocol, frame->note.value);
+    const unsigned char *forks = frame->fork_count ? frame->forks : NULL;
+    for (size_t i = 0; i < frame->fork_count; i++)
+        if (protocol_id_is_unborn(protocol, mfi_wire_next_fork(&forks).value))
+            return true;
+    return false;
+}
+
 size_t mfi_rpc_receive(mfut_rpc *rpc, int source, const unsigned char *bytes, size_t size)
 {
     struct peer *peer = peer_of(rpc, source);
@@ -289,6 +303,8 @@ size_t mfi_rpc_receive(mfut_rpc *rpc, int source, const unsigned char *bytes, si
         size_t used = 0;
         enum decoding decoding =
             mfi_wire_decode(bytes + taken, size - taken, (uint32_t)rpc->roster.size, &frame, &used);
+        if (decoding == DECODED && names_unborn_value(&rpc->protocol, &frame))
+            decoding = MALFORMED_FRAME;
         if (decoding != UNREADABLE_FRAME && !handle_frame(rpc, peer, &frame, decoding == DECODED))
             break;
         rpc->stats.malformed += decoding != DECODED;

@@ -77,6 +77,12 @@ bool mfi_protocol_reserve(struct protocol *protocol, size_t events);
 
 uint64_t mfi_protocol_new_number(struct protocol *protocol);
 
+/* Whether this rank has yet to give out the id. No sound message names such a value. */
+static inline bool protocol_id_is_unborn(const struct protocol *protocol, struct id id)
+{
+    return id.rank == protocol->rank && id.number > protocol->last_number;
+}
+
 /* The next three give the host a reference. */
 
 /* A value that this rank makes itself. */

@@ -224,6 +224,28 @@ START_TEST(nonsense_is_counted_and_harms_no_call)
 }
 END_TEST
 
+/* A's next value will have the number 1. */
+START_TEST(a_frame_cannot_lay_claim_to_a_value_that_is_yet_to_be_numbered)
+{
+    static const struct nonsense claims[] = {
+        {7, {FRAME_FETCH, 7, 0, 0, 0, A, 1}},
+        {10, {FRAME_NOTE, 10, 0, 0, 0, NOTE_FORK_REQUEST, B, 1, A, 1}},
+        {14, {0x80 | FRAME_CALL, 14, 0, 0, 0, 1, 'f', 1, A, A, 1, B, 1, 0}}};
+    mfut_future *value = NULL;
+    open_scene();
+    inject(B, A, claims[_i].bytes, claims[_i].size);
+    settle();
+    expect(stats_of(A).malformed == 1 && stats_of(A).owned_values == 0, "it was believed");
+    expect_ok(mfut_create(&value));
+    expect_ok(mfut_rref_create(network.rpc[A], value, &scene.held[A]));
+    scene.users++;
+    set_scene_value(value);
+    mfut_release(value);
+    finish_scene();
+    assert_no_problem();
+}
+END_TEST
+
 /* A sender checks the limit, so here it is lowered behind the sender's back. */
 START_TEST(a_message_over_the_limit_fails_alone_and_lets_go_of_its_references)
 {
@@ -251,6 +273,8 @@ void add_tests(TCase *tests)
     tcase_add_test(tests, a_repeated_remote_call_does_not_run_again);
     tcase_add_loop_test(tests, nonsense_is_counted_and_harms_no_call, 0,
                         sizeof nonsense / sizeof *nonsense);
+    tcase_add_loop_test(tests, a_frame_cannot_lay_claim_to_a_value_that_is_yet_to_be_numbered, 0,
+                        3);
     tcase_add_loop_test(tests, a_message_over_the_limit_fails_alone_and_lets_go_of_its_references,
                         0, 6);
 }
