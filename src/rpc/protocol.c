@@ -31,24 +31,6 @@ static void keep_record(struct protocol *protocol, struct mfut_rref *record)
     protocol->spare_record_count++;
 }
 
-bool mfi_protocol_reserve(struct protocol *protocol, size_t events)
-{
-    for (; protocol->spare_slip_count < SLIPS_PER_EVENT * events; protocol->spare_slip_count++) {
-        struct slip *slip = malloc(sizeof *slip);
-        if (!slip)
-            return false;
-        slip->next = protocol->spare_slips;
-        protocol->spare_slips = slip;
-    }
-    while (protocol->spare_record_count < events) {
-        struct mfut_rref *record = malloc(sizeof *record);
-        if (!record)
-            return false;
-        keep_record(protocol, record);
-    }
-    return true;
-}
-
 static struct slip *new_slip(struct protocol *protocol)
 {
     struct slip *slip = protocol->spare_slips;
@@ -63,6 +45,34 @@ static struct mfut_rref *take_record(struct protocol *protocol)
     protocol->spare_records = record->waiter;
     protocol->spare_record_count--;
     return record;
+}
+
+static void shed_spares(struct protocol *protocol, size_t events)
+{
+    while (protocol->spare_slip_count > SLIPS_PER_EVENT * events)
+        free(new_slip(protocol));
+    while (protocol->spare_record_count > events)
+        free(take_record(protocol));
+}
+
+/* Most events use less than was reserved, so a message with many references leaves much over. */
+bool mfi_protocol_reserve(struct protocol *protocol, size_t events)
+{
+    shed_spares(protocol, events + SPARES_KEPT);
+    for (; protocol->spare_slip_count < SLIPS_PER_EVENT * events; protocol->spare_slip_count++) {
+        struct slip *slip = malloc(sizeof *slip);
+        if (!slip)
+            return false;
+        slip->next = protocol->spare_slips;
+        protocol->spare_slips = slip;
+    }
+    while (protocol->spare_record_count < events) {
+        struct mfut_rref *record = malloc(sizeof *record);
+        if (!record)
+            return false;
+        keep_record(protocol, record);
+    }
+    return true;
 }
 
 static struct mfut_rref *new_record(struct protocol *protocol, struct table *table,
@@ -389,9 +399,6 @@ void mfi_protocol_close(struct protocol *protocol)
     unlist_records(protocol, &protocol->handles);
     while (protocol->first_note)
         mfi_protocol_take_note(protocol, &(struct channel){0});
-    while (protocol->spare_slips)
-        free(new_slip(protocol));
-    while (protocol->spare_records)
-        free(take_record(protocol));
+    shed_spares(protocol, 0);
     protocol->unconfirmed = 0;
 }

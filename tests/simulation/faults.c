@@ -165,6 +165,27 @@ START_TEST(only_notes_that_overtook_a_missing_one_are_remembered)
 }
 END_TEST
 
+START_TEST(a_message_with_very_many_references_leaves_no_hoard_behind)
+{
+    enum { FEW = 2000 };
+    static mfut_rref *rrefs[10 * FEW];
+    mfut_rpc_message args = {.rrefs = rrefs, .rref_count = sizeof rrefs / sizeof(mfut_rref *)};
+    open_scene();
+    network.weather.whole = 100;
+    make_remotely("make", 0);
+    for (size_t i = 0; i < args.rref_count; i++)
+        rrefs[i] = scene.held[A];
+    expect_ok(mfut_rpc_remote(network.rpc[A], C, "echo", &args, NULL, NULL));
+    settle();
+    for (int rank = 0; rank < SCENE_RANKS; rank++) {
+        const struct protocol *protocol = &network.rpc[rank]->protocol;
+        expect(protocol->spare_slip_count + protocol->spare_record_count < FEW, "memory is kept");
+    }
+    finish_scene();
+    assert_no_problem();
+}
+END_TEST
+
 static void shut_all_down(mfut_rpc_stats last[])
 {
     mfut_future *done[SCENE_RANKS];
@@ -318,6 +339,7 @@ void add_tests(TCase *tests)
     tcase_add_test(tests, a_timeout_confirms_nothing);
     tcase_add_loop_test(tests, a_repeated_fork_request_does_not_revive_a_deleted_fork, 0, 2);
     tcase_add_test(tests, only_notes_that_overtook_a_missing_one_are_remembered);
+    tcase_add_test(tests, a_message_with_very_many_references_leaves_no_hoard_behind);
     tcase_add_loop_test(tests, shutdown_counts_the_one_handle_of_a_chain_that_is_still_held, 0, 6);
     tcase_add_test(tests, sends_that_keep_failing_are_retried_with_pauses_and_run_once);
     tcase_add_loop_test(tests, a_failed_transfer_fails_its_call_and_lets_go_of_its_references, 0,
