@@ -56,9 +56,16 @@ int __wrap_asprintf(char **text, const char *format, ...)
 }
 
 /* A refused call is made again. Had it done anything, the counts at the end would show it. */
-#define retry(call)                                                                                \
-    for (int code; (code = (call)) != 0 &&                                                         \
-                   expect(code == MFUT_ERR_NOMEM && fault.struck, mfut_last_error());)
+#define retry_unless(call, untouched)                                                              \
+    do {                                                                                           \
+        int code_of_try = (call);                                                                  \
+        if (code_of_try == 0 ||                                                                    \
+            !expect(code_of_try == MFUT_ERR_NOMEM && fault.struck, mfut_last_error()))             \
+            break;                                                                                 \
+        expect(untouched, "a refused call gave a handle");                                         \
+    } while (true)
+
+#define retry(call) retry_unless(call, true)
 
 static const char long_name[] = "a_name_too_long_to_lie_in_the_slot_of_a_call";
 static const char bytes[2 * WIRE_INLINE] = "the same in every message";
@@ -92,8 +99,8 @@ static void call(int to, const char *function, mfut_rpc_message args, uint64_t f
 {
     mfut_rpc_call_options options = {.struct_size = sizeof options, .flags = flags};
     struct call *made = new_call(args.size, code);
-    retry(mfut_rpc_async(network.rpc[A], to, function, &args, &options, &made->reply))
-        expect(!made->reply, "a refused call gave a future");
+    retry_unless(mfut_rpc_async(network.rpc[A], to, function, &args, &options, &made->reply),
+                 !made->reply);
 }
 
 static void make_calls(mfut_rref *const rrefs[])
@@ -132,8 +139,7 @@ static void story(void)
         retry(mfut_rpc_register(network.rpc[rank], long_name, serve, NULL, NULL));
     }
     retry(mfut_create(&value));
-    retry(mfut_rref_create(network.rpc[A], value, &rrefs[0]))
-        expect(!rrefs[0], "a refused call gave a reference");
+    retry_unless(mfut_rref_create(network.rpc[A], value, &rrefs[0]), !rrefs[0]);
 
     struct call *remote = new_call(sizeof bytes - 2, 0), *at_home = new_call(1, APP_ERROR);
     retry(mfut_rpc_remote(network.rpc[A], B, "f",

@@ -104,9 +104,15 @@ static void receive(const uint8_t *bytes, size_t size)
     close_network();
 }
 
+/* Otherwise MPI's own memory would be reported as leaked. */
+static void end_mpi(void)
+{
+    MPI_Finalize();
+}
+
 int LLVMFuzzerInitialize(int *argc, char ***argv)
 {
-    if (MPI_Init(argc, argv) != MPI_SUCCESS || mfut_init(NULL) != 0)
+    if (MPI_Init(argc, argv) != MPI_SUCCESS || mfut_init(NULL) != 0 || atexit(end_mpi) != 0)
         abort();
     return 0;
 }
