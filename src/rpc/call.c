@@ -23,6 +23,12 @@ struct call {
     char short_name[SHORT_NAME];
 };
 
+/* GCC's analyzer loses track of what is stored in an endpoint that rpc_of has found. */
+#pragma GCC diagnostic push
+#if !defined(__clang__) && __GNUC__ >= 10
+#pragma GCC diagnostic ignored "-Wanalyzer-malloc-leak"
+#endif
+
 /* The index of a free slot, which stays free until it is taken; or SIZE_MAX with no memory. */
 static size_t find_slot(mfut_rpc *rpc)
 {
@@ -40,6 +46,8 @@ static size_t find_slot(mfut_rpc *rpc)
     rpc->first_free_call = ++rpc->calls_ever_used;
     return rpc->first_free_call - 1;
 }
+
+#pragma GCC diagnostic pop
 
 static void free_slots(mfut_rpc *rpc)
 {

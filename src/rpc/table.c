@@ -53,8 +53,8 @@ struct keyed *mfi_table_take_all(struct table *table)
 
 static void resize(struct table *table, size_t size)
 {
-    struct keyed **large = size > SMALL_TABLE ? calloc(size, sizeof(struct keyed *)) : NULL;
-    if (size > SMALL_TABLE && !large)
+    struct keyed **large = NULL;
+    if (size > SMALL_TABLE && !(large = calloc(size, sizeof(struct keyed *))))
         return;
     struct keyed *item = mfi_table_take_all(table);
     table->large = large;
