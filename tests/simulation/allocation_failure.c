@@ -62,7 +62,7 @@ int __wrap_asprintf(char **text, const char *format, ...)
         if (code_of_try == 0 ||                                                                    \
             !expect(code_of_try == MFUT_ERR_NOMEM && fault.struck, mfut_last_error()))             \
             break;                                                                                 \
-        expect(untouched, "a refused call gave a handle");                                         \
+        (void)expect(untouched, "a refused call gave a handle");                                   \
     } while (true)
 
 #define retry(call) retry_unless(call, true)
