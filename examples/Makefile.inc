@@ -19,3 +19,23 @@ DEMO_RANKS = 2
 .PHONY: demo
 demo: examples/halo$(EXEEXT)
 	tests/support/launch $(DEMO_RANKS) examples/halo
+
+if WITH_DEVICE
+noinst_PROGRAMS += examples/mlp
+noinst_LTLIBRARIES += examples/backend_plugin.la
+TESTS += tests/device/examples.test
+SUITES += tests/device/peers
+endif
+if WITH_OPENCL
+noinst_PROGRAMS += examples/own_kernel
+TESTS += tests/device/opencl_examples.test
+endif
+EXTRA_DIST += tests/device/examples.test tests/device/opencl_examples.test
+
+examples_mlp_LDADD = libmfut-device.la $(MFUT_LIBS) -lm
+examples_own_kernel_LDADD = libmfut-device.la $(MFUT_LIBS) $(OPENCL_LIBS)
+tests_device_peers_LDADD = $(SUITE_LIBS) libmfut-device.la libmfut-rpc.la $(MFUT_LIBS)
+
+# Without -rpath, libtool makes no shared object of a library that is not installed.
+examples_backend_plugin_la_LDFLAGS = -module -avoid-version -rpath $(abs_builddir)/examples
+examples_backend_plugin_la_LIBADD = libmfut-device.la
