@@ -18,6 +18,15 @@ struct row {
     double target; /* the highest acceptable ratio */
 };
 
+void print_heading(int ranks, int level);
+void run_table(const struct row *table, int ranks, const char *filter);
+
+/* Gives the row's figure. */
+double run_row(const struct row *row, void (*prepare)(bool of_work));
+
+/* A row whose target is no ratio. */
+void run_figure(const char *name, double (*measure)(void), int target, const char *filter);
+
 extern const struct row local_rows[], pingpong_rows[], work_rows[];
 
 /* These run in a launch of their own, at MPI_THREAD_FUNNELED and not bound to one core. */
