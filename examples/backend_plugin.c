@@ -45,7 +45,8 @@ static void announce_and_unlock(void)
 
 static int out_of_memory(void)
 {
-    return mfut_backend_fail(MFUT_ERR_NOMEM, "the host is out of memory");
+    mfut_backend_fail(MFUT_ERR_NOMEM, "the host is out of memory");
+    return MFUT_ERR_NOMEM;
 }
 
 static int count_devices(int *count)
