@@ -71,8 +71,8 @@ libraries: $(lib_LTLIBRARIES)
 check-programs: $(check_LTLIBRARIES) $(check_PROGRAMS)
 
 # Flags with which a tool can parse any of the project's C files, from the top of the build tree.
-lint-flags:
-	@echo $(DEFS) -I. $(LIBRARY_CPPFLAGS) $(AM_CPPFLAGS) -std=c11 -Wall -Wextra
+lint-flags: $(BUILT_SOURCES)
+	@echo $(DEFS) -I. $(LIBRARY_CPPFLAGS) $(DEVICE_CPPFLAGS) $(AM_CPPFLAGS) -std=c11 -Wall -Wextra
 
 if HAVE_CHECK
 check_LTLIBRARIES += tests/support/libharness.la

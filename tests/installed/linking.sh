@@ -20,6 +20,23 @@ build_and_run() {
         "$launch" 2 "$@" "$work/program"
 }
 
+# run_mlp ROOT DEVICE [OPTION OF PKG-CONFIG...]
+run_mlp() {
+    local root=$1 device=$2 flags
+    shift 2
+    read -ra flags < <(query "$root" "$@" --cflags --libs mfut-device)
+    cc "$sources/../../examples/mlp.c" -o "$work/mlp" -Wl,--as-needed "${flags[@]}" -lm &&
+        "$launch" 2 "$work/mlp" "$device"
+}
+
+# run_mlp_on_plugin ROOT
+run_mlp_on_plugin() {
+    local flags
+    read -ra flags < <(query "$1" --cflags --libs mfut-device)
+    cc -shared -fPIC "$sources/../../examples/backend_plugin.c" -o "$work/toy.so" "${flags[@]}" &&
+        MFUT_BACKENDS=$work/toy.so run_mlp "$1" toy
+}
+
 install_copy "$build" "$work/shared"
 kinds=(shared)
 if [ -n "$(find "$work/shared" -name libmfut.a)" ]; then
@@ -52,4 +69,13 @@ expect "the wrappers can be preloaded" '^wrappers: present' \
     LD_LIBRARY_PATH="$(query "$root" --variable=libdir mfut)"
 expect "an example builds and runs" '^allreduce: ok on 2 ranks' \
     build_and_run "$root" mfut "$sources/../../examples/allreduce.c"
+
+if grep -qx "WITH_DEVICE_TRUE=''" "$build/config.log"; then
+    expect "shared: mfut-device alone links tensors" '^mlp: ok on 2 ranks' run_mlp "$root" cpu
+    expect "a backend builds out of the tree, and is loaded" '^mlp: ok on 2 ranks.* on toy:0' \
+        run_mlp_on_plugin "$root"
+    [ ! -d "$work/static" ] ||
+        expect "static: mfut-device alone links tensors" '^mlp: ok on 2 ranks' \
+            run_mlp "$work/static" cpu --static
+fi
 [ "$failures" -eq 0 ]
