@@ -80,8 +80,9 @@ MFUT_API int mfut_rpc_start(mfut_rpc *rpc);
 /** Serve until all ranks are quiet, and free rpc. Collective.
  *
  * Quiet means that no call, nested or timed out, and no protocol message is left on any rank; so
- * every handler's result must end. Values that are still referenced are then let go. Their handles
- * give MFUT_ERR_STATE from then on, and must still be released.
+ * every handler's result, and every value that was fetched, must end. Values that are still
+ * referenced are then let go. Their handles give MFUT_ERR_STATE from then on, and must still be
+ * released.
  *
  * mfut_finalize closes an rpc that was not shut down, without waiting for other ranks.
  *

@@ -46,8 +46,10 @@ static bool is_busy(const mfut_rpc *rpc)
 static void end_shutdown(struct shutdown *shutdown, int code)
 {
     if (code)
-        mfut_ext_put_error(shutdown->done, code,
-                           "mfut_rpc_shutdown: the ranks could not be counted");
+        mfut_ext_put_error(shutdown->done, code, "mfut_rpc_shutdown: %s",
+                           code == MFUT_ERR_MPI
+                               ? "MPI failed on some rank, and messages may have been lost"
+                               : "the rpc was closed meanwhile");
     else
         mfut_ext_put_bytes(shutdown->done, NULL, 0);
     mfut_ext_end(shutdown->done);
@@ -62,8 +64,11 @@ static bool count_towards_quiet(mfut_rpc *rpc)
     struct shutdown *shutdown = &rpc->shutdown;
     struct transport *transport = rpc->transport;
     if (!shutdown->counting) {
-        /* A busy rank keeps the others waiting, and not counting in vain. */
-        shutdown->counting = shutdown->frozen || !is_busy(rpc);
+        /* A busy rank keeps the others waiting, and not counting in vain. But it joins now and
+         * then, since it may be waiting for a packet that another rank knows to be lost. */
+        if (!shutdown->join_by)
+            shutdown->join_by = coarse_now() + INT64_C(1000000000);
+        shutdown->counting = shutdown->frozen || !is_busy(rpc) || coarse_now() > shutdown->join_by;
         if (shutdown->counting)
             transport->type->start_census(transport, is_busy(rpc));
         return false;

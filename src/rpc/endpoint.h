@@ -46,6 +46,7 @@ struct shutdown {
     mfut_future *done; /* NULL unless shutdown is waiting */
     bool counting;     /* a census is under way */
     bool frozen;       /* the last was quiet, so nothing is sent until this one has answered */
+    int64_t join_by;   /* the next census, even if this rank is busy; 0 until it is due one */
     struct census last;
 };
 

@@ -73,11 +73,28 @@ START_TEST(transfers_stay_apart_when_tags_wrap_around)
 }
 END_TEST
 
+/* Rank 0 stays busy, waiting for an answer that rank 1's transport has lost. */
+START_TEST(shutdown_fails_on_every_rank_after_a_packet_was_lost)
+{
+    mfut_rpc *lossy = NULL;
+    assert_ok(mfut_rpc_create(MPI_COMM_WORLD, NULL, &lossy));
+    assert_ok(mfut_rpc_start(lossy));
+    mfut_ext_pause pause;
+    rpc_lock(lossy, &pause);
+    lossy->stats.calls_pending += world_rank == 0;
+    if (world_rank == 1)
+        mpi_transport_of(lossy->transport)->error = MPI_ERR_OTHER;
+    rpc_unlock(lossy, &pause);
+    assert_fails(mfut_rpc_shutdown(lossy), MFUT_ERR_MPI, "mfut_rpc_shutdown");
+}
+END_TEST
+
 void add_tests(TCase *tests)
 {
     use_rpc_fixture(tests);
     tcase_add_test(tests, ranks_with_different_wire_formats_refuse_each_other);
     tcase_add_test(tests, repeated_fork_request_does_not_revive_a_deleted_fork);
+    tcase_add_test(tests, shutdown_fails_on_every_rank_after_a_packet_was_lost);
     if (serves_only_when_driven())
         tcase_add_test(tests, transfers_stay_apart_when_tags_wrap_around);
 }
