@@ -61,7 +61,7 @@ TEST_EXTENSIONS = .test
 LOG_COMPILER = $(srcdir)/tests/support/run-suite
 LOG_DRIVER = env AM_TAP_AWK='$(AWK)' $(SHELL) $(srcdir)/build-aux/tap-driver.sh --ignore-exit
 TEST_LOG_DRIVER = $(LOG_DRIVER)
-EXTRA_DIST += tests/support/run-suite tests/support/tap.sh
+EXTRA_DIST += tests/support/leaks.supp tests/support/run-suite tests/support/tap.sh
 
 tests_support_libharness_la_SOURCES = tests/support/harness.c tests/support/harness.h
 tests_support_libharness_la_LDFLAGS =
