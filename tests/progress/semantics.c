@@ -538,26 +538,28 @@ static void compare(void (*scene)(void), int stage)
     ck_assert(mfut_driven_by() & MFUT_DRIVEN_BY_POINT_TO_POINT);
 }
 
-#define SCENES(X)                                                                                  \
+#define SOUND_SCENES(X)                                                                            \
     X(receives)                                                                                    \
-    X(truncated_receives)                                                                          \
     X(sends)                                                                                       \
     X(probes)                                                                                      \
-    X(truncated_matched_receive)                                                                   \
     X(exchanges)                                                                                   \
     X(exchanges_of_derived_types)                                                                  \
     X(exchange_at_absolute_address)                                                                \
-    X(bad_envelopes)                                                                               \
-    X(bad_pointers)                                                                                \
     X(null_and_inactive_requests)                                                                  \
     X(cancelled_receives)                                                                          \
     X(long_arrays)                                                                                 \
+    X(collectives)                                                                                 \
+    X(file_requests)
+
+#define FAILING_SCENES(X)                                                                          \
+    X(truncated_receives)                                                                          \
+    X(truncated_matched_receive)                                                                   \
+    X(bad_envelopes)                                                                               \
+    X(bad_pointers)                                                                                \
     X(failures_in_arrays)                                                                          \
     X(failed_persistent_request_in_array)                                                          \
     X(failures_of_single_requests)                                                                 \
-    X(failed_future_in_array)                                                                      \
-    X(collectives)                                                                                 \
-    X(file_requests)
+    X(failed_future_in_array)
 
 #define DEFINE_TEST(scene)                                                                         \
     START_TEST(same_as_mpi_on_##scene)                                                             \
@@ -565,11 +567,18 @@ static void compare(void (*scene)(void), int stage)
         compare(scene, _i);                                                                        \
     }                                                                                              \
     END_TEST
-SCENES(DEFINE_TEST)
+SOUND_SCENES(DEFINE_TEST)
+FAILING_SCENES(DEFINE_TEST)
+
+/* The last stages have every kind of communicator, and notice an error wherever it goes. */
+enum { STAGES = KIND_COUNT * NOTING_COUNT, FIRST_OF_LAST_STAGES = STAGES - KIND_COUNT };
+
+#define ADD_TEST(scene) tcase_add_loop_test(tests, same_as_mpi_on_##scene, first_stage, STAGES);
 
 void add_tests(TCase *tests)
 {
-#define ADD_TEST(scene)                                                                            \
-    tcase_add_loop_test(tests, same_as_mpi_on_##scene, 0, KIND_COUNT *NOTING_COUNT);
-    SCENES(ADD_TEST)
+    int first_stage = FIRST_OF_LAST_STAGES;
+    SOUND_SCENES(ADD_TEST)
+    first_stage = 0;
+    FAILING_SCENES(ADD_TEST)
 }
