@@ -29,6 +29,10 @@ void mfi_at_thread_exit(struct exit_hook *hook, void (*cleanup)(void));
 int mfi_start_thread(pthread_t *thread, const pthread_attr_t *attributes, void *(*run)(void *),
                      void *arg);
 
+/* Only when all slots are used does a thread count anywhere else. */
+INTERNAL struct tallies mfi_tally_slots[];
+INTERNAL _Atomic size_t mfi_tally_slots_used;
+
 void mfi_tally_slow(enum tally kind);
 size_t mfi_tally_total(enum tally kind);
 
@@ -41,6 +45,16 @@ HOT_INLINE void tally(enum tally kind)
         store_release(&mine->count[kind], load_relaxed(&mine->count[kind]) + 1);
     else
         mfi_tally_slow(kind);
+}
+
+/* A shortcut for the path of every wrapped MPI call: true if at most one thread has ever counted,
+ * and all its futures have settled. False says nothing. */
+HOT_INLINE bool lone_tally_is_settled(void)
+{
+    const _Atomic size_t *count = mfi_tally_slots[0].count;
+    size_t settled = load_acquire(&count[TALLY_SETTLED]);
+    return load_acquire(&count[TALLY_CREATED]) + load_acquire(&count[TALLY_REOPENED]) == settled &&
+           load_acquire(&mfi_tally_slots_used) <= 1;
 }
 
 #endif

@@ -103,8 +103,8 @@ mfut_ext_need mfut_ext_need_to_drive(void)
     }
     if (unlikely(mfi_scope))
         return is_testing_for_a_pass() ? MFUT_EXT_NO_NEED : MFUT_EXT_IF_BLOCKED;
-    return mfi_any_future_unsettled() || load_relaxed(&mfi_servers) ||
-                   load_relaxed(&mfi_backlog_waits)
+    return (unlikely(!lone_tally_is_settled()) && mfi_any_future_unsettled()) ||
+                   load_relaxed(&mfi_servers) || load_relaxed(&mfi_backlog_waits)
                ? MFUT_EXT_ALWAYS
                : MFUT_EXT_NO_NEED;
 }
