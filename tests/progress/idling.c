@@ -45,7 +45,9 @@ START_TEST(an_idle_wait_and_an_idle_thread_sleep_and_still_get_the_message)
     assert_ok(mfut_finalize());
     ck_assert_int_eq(value, left());
     ck_assert_int_gt(idle_passes, 0);
+#ifndef __SANITIZE_ADDRESS__ /* whose cold stack frames make an idle MPI look like a busy one */
     ck_assert_int_lt(idle_passes, MOST_PASSES);
+#endif
 }
 END_TEST
 
