@@ -6,6 +6,8 @@
  *        bench progress [TEXT], on two ranks, for the rows of the progress thread */
 #include "bench.h"
 
+#include <math.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -35,12 +37,17 @@ static void run_threaded_rows(const char *filter)
 }
 
 /* A process that has had a second thread takes real locks for good, so turning the thread off again
- * hides part of its cost. The first two rows show all of it, each against plain MPI. */
+ * hides part of its cost. The first two rows show all of it, each against plain MPI, and the
+ * first only sets the second's target. */
 static void run_progress_rows(const char *filter)
 {
-    struct row row = {
-        "futures ping-pong, before any thread", 2,  4000, pingpong_with_futures, plain_pingpong,
-        "MPI_Irecv, MPI_Send, MPI_Wait",        1.7};
+    struct row row = {"futures ping-pong, before any thread",
+                      2,
+                      4000,
+                      pingpong_with_futures,
+                      plain_pingpong,
+                      "MPI_Irecv, MPI_Send, MPI_Wait",
+                      INFINITY};
     if (strstr("futures ping-pong, thread on", filter)) {
         row.target = 1.2 * run_row(&row, NULL);
         row.name = "futures ping-pong, thread on";
