@@ -42,8 +42,10 @@ static void copy_fault(struct fault *to, const struct fault *from)
         *to = (struct fault){from->code, from->message ? strdup(from->message) : NULL};
 }
 
-/* If the work is over, gives true, with the code of its event. */
-static bool is_over(const struct work *work, int *code)
+/* If the work is over, gives true, with the code of its event. One whose event could not be
+ * recorded may have commands that still run, so it tries again. A stream that refuses twice is
+ * taken for dead. */
+static bool is_over(struct work *work, int *code)
 {
     mfut_device *device = work->stream->device;
     if (atomic_load(&work->host.running))
@@ -51,7 +53,7 @@ static bool is_over(const struct work *work, int *code)
     for (size_t i = 0; i < work->source_count; i++)
         if (!work->sources[i]->finished)
             return false;
-    if (work->has_event)
+    if (work->has_event || mfi_work_record_event(work) == 0)
         ON_DEVICE(device, *code, *code = device->backend->event_query(device->native, work->event));
     return *code != MFUT_ERR_PENDING;
 }

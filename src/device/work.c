@@ -30,18 +30,24 @@ void mfi_work_release(struct work *work)
     free(work);
 }
 
+int mfi_work_record_event(struct work *work)
+{
+    mfut_stream *stream = work->stream;
+    mfut_device *device = stream->device;
+    int code = 0;
+    ON_DEVICE(device, code,
+              code = device->backend->event_record(device->native, stream->native, &work->event));
+    work->has_event = !code;
+    return code;
+}
+
 /* A failure that the call itself reports is not the stream's. */
 int mfi_work_commit(struct work *work, int code)
 {
     mfut_stream *stream = work->stream;
-    mfut_device *device = stream->device;
-    int recording = 0;
-    ON_DEVICE(device, recording,
-              recording =
-                  device->backend->event_record(device->native, stream->native, &work->event));
-    work->has_event = !recording;
+    int recording = mfi_work_record_event(work);
     if (recording && !code)
-        code = mfi_backend_failed(work->call, device, "recording an event", recording);
+        code = mfi_backend_failed(work->call, stream->device, "recording an event", recording);
     work->refused = code != 0;
     work->number = stream->next_number++;
     STAILQ_INSERT_TAIL(&stream->works, work, link);

@@ -48,6 +48,10 @@ struct work {
 /* A work that has room for that many tensors, and as many sources. It must be committed. */
 int mfi_work_begin(const char *call, mfut_stream *stream, size_t room, struct work **work);
 
+/* Records the work's event behind all that its stream has. A failure's reason is left for
+ * mfi_take_reason. */
+int mfi_work_record_event(struct work *work);
+
 /* Puts the work behind its commands, and gives `code` or a failure of its own. One that failed
  * still keeps its memory until its commands have run. It stays valid until the lock is let
  * go, or works are finished. */
