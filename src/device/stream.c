@@ -1,5 +1,6 @@
 #include "device/stream.h"
 
+#include "device/admission.h"
 #include "device/lane.h"
 #include "device/work.h"
 
@@ -229,6 +230,7 @@ void *mfut_stream_native(mfut_stream *stream)
     mfut_ext_pause pause;
     mfi_devices_lock(&pause);
     void *native = mfi_stream_start(__func__, stream) == 0 ? stream->native : NULL;
+    mfi_note_use_by_launch(stream);
     mfi_devices_unlock(&pause);
     return native;
 }
@@ -267,6 +269,7 @@ int mfut_stream_call(mfut_stream *stream, mfut_host_fn *fn, void *arg)
     code = mfi_work_begin(__func__, stream, 0, &work);
     if (!code)
         code = mfi_work_commit(work, mfi_work_call(work, "a host function", fn, arg));
+    mfi_note_use_by_launch(stream);
     mfi_devices_unlock(&pause);
     return code;
 }
