@@ -54,6 +54,7 @@ include tests/work/Makefile.inc
 include tests/progress/Makefile.inc
 include tests/rpc/Makefile.inc
 include tests/simulation/Makefile.inc
+include tests/device/Makefile.inc
 include tests/bench/Makefile.inc
 
 # A test is a suite, or a script named *.test. Either reports one TAP result for each launch.

@@ -1,0 +1,38 @@
+if WITH_DEVICE
+SUITES += tests/device/backends tests/device/conformance
+TESTS += tests/device/each_backend.test
+if HAVE_CHECK
+check_LTLIBRARIES += tests/device/libfixtures.la tests/device/libmock.la tests/device/plugin.la
+endif
+endif
+EXTRA_DIST += tests/device/each_backend.test
+
+tests_device_libfixtures_la_SOURCES = \
+	tests/device/fixtures.c \
+	tests/device/fixtures.h \
+	tests/device/orderings.c
+tests_device_libfixtures_la_LDFLAGS =
+
+# The mock borrows the cpu's streams, which the library does not export.
+tests_device_libmock_la_SOURCES = \
+	src/device/backends/cpu.c \
+	src/device/lane.c \
+	tests/device/mock.c \
+	tests/device/mock.h
+tests_device_libmock_la_CPPFLAGS = $(LIBRARY_CPPFLAGS)
+tests_device_libmock_la_LDFLAGS =
+
+# Without -rpath, libtool makes no shared library of what is not installed.
+tests_device_plugin_la_SOURCES =
+tests_device_plugin_la_LIBADD = tests/device/libmock.la libmfut-device.la libmfut.la
+tests_device_plugin_la_LDFLAGS = -module -avoid-version -rpath $(abs_builddir) \
+	-export-symbols-regex '^mfut_backend_plugin$$'
+
+DEVICE_FIXTURE_LIBS = tests/device/libfixtures.la $(SUITE_LIBS) libmfut-device.la $(MFUT_LIBS)
+tests_device_backends_LDADD = tests/device/libmock.la $(DEVICE_FIXTURE_LIBS)
+tests_device_conformance_LDADD = $(DEVICE_FIXTURE_LIBS)
+
+.PHONY: clean-pocl-cache
+clean-local: clean-pocl-cache
+clean-pocl-cache:
+	rm -rf tests/device/pocl-cache
