@@ -34,6 +34,7 @@ static void barrier_on_all_threads(void)
 #endif
 
 struct solo mfi_solo;
+_Atomic size_t mfi_newcomers;
 THREAD_LOCAL enum lock_mode mfi_lock_mode;
 
 static pthread_mutex_t company_mutex = PTHREAD_MUTEX_INITIALIZER;
@@ -66,6 +67,7 @@ void mfi_join_company(void)
     if (mfi_lock_mode == LOCK_SOLO) {
         solo_leave();
     } else {
+        atomic_fetch_add(&mfi_newcomers, 1);
         pthread_mutex_lock(&company_mutex);
         if (!atomic_exchange(&mfi_solo.company, true) && have_soloist) {
             barrier_on_all_threads();

@@ -23,6 +23,9 @@ struct solo {
 INTERNAL struct solo mfi_solo;
 INTERNAL THREAD_LOCAL enum lock_mode mfi_lock_mode;
 
+/* How many threads besides the soloist have ever taken a lock. */
+INTERNAL _Atomic size_t mfi_newcomers;
+
 /* Makes the caller the soloist, if no thread has locked yet and the system has the barrier. */
 void mfi_try_solo(void);
 void mfi_join_company(void);

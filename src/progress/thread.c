@@ -57,6 +57,8 @@ static void *drive(void *unused)
     struct idler idler = {0};
     struct pass pass = {.budget = BUDGET_OF_CALL, .blocking = true};
     mfi_is_progress_thread = true;
+    mfi_join_company();
+    atomic_fetch_sub(&mfi_newcomers, 1); /* MPI_Finalize can dismiss this one */
     while (atomic_load(&wanted)) {
         if (!load_relaxed(&mfi_thread_has_the_floor)) {
             stand_back();

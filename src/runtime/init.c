@@ -58,12 +58,19 @@ static int on_mpi_finalize(MPI_Comm comm, int key, void *value, void *state)
 }
 
 #ifdef MPICH
-/* MPICH turns its locks off before it deletes those attributes, and crashes if the progress thread
- * is inside it then. The library itself runs on if it can, for the delete callbacks of its users.
+/* A waiter, a task or a callback on another thread may call MPI until its future has settled. */
+static bool other_threads_may_call_mpi(void)
+{
+    return !load_relaxed(&mfi_policy.callbacks_confined) && atomic_load(&mfi_newcomers) > 0 &&
+           mfi_any_future_unsettled();
+}
+
+/* MPICH turns its locks off before it deletes those attributes, and crashes if another thread is
+ * inside it then. The library itself runs on if it can, for the delete callbacks of its users.
  * A profiler's MPI_Finalize is still called, wherever it is in the order of lookup. */
 MFUT_API __attribute__((weak)) int MPI_Finalize(void)
 {
-    if (!mfi_progress_thread_dismiss())
+    if (!mfi_progress_thread_dismiss() || other_threads_may_call_mpi())
         stop_for_all_users();
     int (*next)(void) = NULL;
     void *symbol = dlsym(RTLD_NEXT, "MPI_Finalize");

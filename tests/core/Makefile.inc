@@ -7,6 +7,7 @@ SUITES += \
 	tests/core/links \
 	tests/core/misuse \
 	tests/core/mpi_lifetime \
+	tests/core/nested_waits \
 	tests/core/polls \
 	tests/core/random_graphs \
 	tests/core/scale \
@@ -29,6 +30,7 @@ tests_core_lifetime_LDADD = $(CORE_SUITE_LIBS) $(MFUT_LIBS)
 tests_core_links_LDADD = $(CORE_SUITE_LIBS) $(MFUT_LIBS)
 tests_core_misuse_LDADD = $(CORE_SUITE_LIBS) $(MFUT_LIBS)
 tests_core_mpi_lifetime_LDADD = $(CORE_SUITE_LIBS) $(MFUT_LIBS)
+tests_core_nested_waits_LDADD = $(CORE_SUITE_LIBS) $(MFUT_LIBS)
 tests_core_polls_LDADD = $(CORE_SUITE_LIBS) $(MFUT_LIBS)
 tests_core_random_graphs_LDADD = $(CORE_SUITE_LIBS) $(MFUT_LIBS)
 tests_core_scale_LDADD = $(CORE_SUITE_LIBS) $(MFUT_LIBS)
