@@ -35,12 +35,20 @@ void mfi_fault_set(struct fault *fault, int code, const char *what, const mfut_d
         fault->message = NULL;
 }
 
+/* GCC's analyzer loses track of a work that it reached through a stream's list. */
+#pragma GCC diagnostic push
+#if !defined(__clang__) && __GNUC__ >= 10
+#pragma GCC diagnostic ignored "-Wanalyzer-malloc-leak"
+#endif
+
 /* The first fault stands. */
 static void copy_fault(struct fault *to, const struct fault *from)
 {
     if (!to->code && from->code)
         *to = (struct fault){from->code, from->message ? strdup(from->message) : NULL};
 }
+
+#pragma GCC diagnostic pop
 
 /* If the work is over, gives true, with the code of its event. One whose event could not be
  * recorded may have commands that still run, so it tries again. A stream that refuses twice is

@@ -42,9 +42,8 @@ static MPI_Datatype mpi_type_of(DLDataType type)
     return MPI_BYTE;
 }
 
-static void free_message(mfut_ext_hook *hook)
+static void free_message(struct message *message)
 {
-    struct message *message = container_of(hook, struct message, cleanup);
     mfut_ext_pause pause;
     mfi_devices_lock(&pause);
     mfut_release(message->first);
@@ -52,6 +51,11 @@ static void free_message(mfut_ext_hook *hook)
     mfi_tensor_release(message->tensor);
     mfi_devices_unlock(&pause);
     free(message);
+}
+
+static void clean_up(mfut_ext_hook *hook)
+{
+    free_message(container_of(hook, struct message, cleanup));
 }
 
 static int new_message(const char *call, const mfut_tensor *t, int rank, int tag, MPI_Comm comm,
@@ -70,7 +74,7 @@ static int new_message(const char *call, const mfut_tensor *t, int rank, int tag
     *made = malloc(sizeof **made);
     if (!*made)
         return fail_nomem(call);
-    **made = (struct message){.cleanup.run = free_message,
+    **made = (struct message){.cleanup.run = clean_up,
                               .count = (int)count,
                               .type = type,
                               .rank = rank,
@@ -84,7 +88,7 @@ static int conclude(int code, struct message *message, mfut_future *last, mfut_e
                     mfut_future **f)
 {
     if (code)
-        free_message(&message->cleanup);
+        free_message(message);
     else
         mfut_ext_watch(last, &message->cleanup);
     if (f && !code)
