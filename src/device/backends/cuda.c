@@ -11,16 +11,16 @@ static const unsigned char ptx[] = {
     0};
 
 /* cuda.h renames many of these to their current versions, in the fields and the symbols alike. */
+/* clang-format off */
 #define DRIVER_FUNCTIONS(X)                                                                        \
-    X(cuInit)                                                                                      \
-    X(cuGetErrorString) X(cuDeviceGetCount) X(cuDeviceGet) X(cuDevicePrimaryCtxRetain)             \
-        X(cuDevicePrimaryCtxRelease) X(cuCtxPushCurrent) X(cuCtxPopCurrent) X(cuMemAlloc)          \
-            X(cuMemFree) X(cuMemHostAlloc) X(cuMemFreeHost) X(cuMemHostGetDevicePointer)           \
-                X(cuMemcpyHtoDAsync) X(cuMemcpyDtoHAsync) X(cuMemcpyDtoDAsync) X(cuStreamCreate)   \
-                    X(cuStreamDestroy) X(cuStreamWaitEvent) X(cuStreamWaitValue32)                 \
-                        X(cuEventCreate) X(cuEventRecord) X(cuEventQuery) X(cuEventSynchronize)    \
-                            X(cuEventDestroy) X(cuModuleLoadData) X(cuModuleGetFunction)           \
-                                X(cuLaunchKernel)
+    X(cuInit) X(cuGetErrorString) X(cuDeviceGetCount) X(cuDeviceGet) X(cuDevicePrimaryCtxRetain)   \
+    X(cuDevicePrimaryCtxRelease) X(cuCtxPushCurrent) X(cuCtxPopCurrent) X(cuMemAlloc)              \
+    X(cuMemFree) X(cuMemHostAlloc) X(cuMemFreeHost) X(cuMemHostGetDevicePointer)                   \
+    X(cuMemcpyHtoDAsync) X(cuMemcpyDtoHAsync) X(cuMemcpyDtoDAsync) X(cuStreamCreate)               \
+    X(cuStreamDestroy) X(cuStreamWaitEvent) X(cuStreamWaitValue32) X(cuEventCreate)                \
+    X(cuEventRecord) X(cuEventQuery) X(cuEventSynchronize) X(cuEventDestroy) X(cuModuleLoadData)   \
+    X(cuModuleGetFunction) X(cuLaunchKernel)
+/* clang-format on */
 
 #define FIELD(function) __typeof__(function) *function; /* NOLINT(bugprone-macro-parentheses) */
 static struct {
