@@ -15,7 +15,7 @@ struct row {
     workload *work;
     workload *baseline;
     const char *baseline_name;
-    double target; /* the highest acceptable ratio */
+    double target; /* the highest acceptable ratio, or INFINITY for none */
 };
 
 void print_heading(int ranks, int level);

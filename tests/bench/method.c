@@ -2,6 +2,7 @@
  * take turns to go first, and a row's figure is the median of its pairs' ratios. */
 #include "bench.h"
 
+#include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -39,6 +40,8 @@ double quantile(double samples[], int count, double fraction)
 
 static const char *verdict(double figure, double target)
 {
+    if (isinf(target))
+        return "";
     return figure <= target ? "met" : "missed";
 }
 

@@ -1,6 +1,7 @@
 /* Remote calls from rank 0 to rank 1, against the same bytes as plain messages. */
 #include "bench.h"
 
+#include <math.h>
 #include <mfut/rpc.h>
 #include <stdlib.h>
 #include <string.h>
@@ -189,6 +190,6 @@ const struct row rpc_rows[] = {
      "64 sends and 64 replies", 1.1},
     {"remote call, 1 MiB lent, 1 MiB back", 2, 8, lend_large, send_large, "a 1 MiB ping-pong", 1.2},
     {"remote, fetch and release", 2, 500, make_fetch_release, plain_pingpong,
-     "MPI_Irecv, MPI_Send, MPI_Wait", 0},
+     "MPI_Irecv, MPI_Send, MPI_Wait", INFINITY},
     {0},
 };
