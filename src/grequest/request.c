@@ -16,6 +16,9 @@
 #include "progress/thread.h"
 
 #include <stdio.h>
+#include <sys/ioctl.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
 FITS_IN_CELL(struct request);
 
@@ -115,6 +118,18 @@ static void complete_quietly(struct watcher *watcher, mfut_future *f)
     follow_future(watcher, f, true);
 }
 
+/* A launcher drops the output that it has not read by the time it hears of an abort. */
+static void let_launcher_read(void)
+{
+    struct stat file;
+    int unread = 0;
+    if (fstat(STDERR_FILENO, &file) != 0 || !S_ISFIFO(file.st_mode))
+        return;
+    for (int64_t end = clock_now() + SECOND;
+         ioctl(STDERR_FILENO, FIONREAD, &unread) == 0 && unread > 0 && clock_now() < end;)
+        nanosleep(&(struct timespec){.tv_nsec = MILLISECOND}, NULL);
+}
+
 /* MPI's own message for the abort gives only a number. */
 static COLD void complain_if_fatal(struct request *request)
 {
@@ -124,6 +139,7 @@ static COLD void complain_if_fatal(struct request *request)
         (void)fputs(complaint, stderr);
         (void)fflush(stderr);
         free(complaint);
+        let_launcher_read();
     }
 }
 
