@@ -75,7 +75,8 @@ typedef struct mfut_ext_hook {
 /* Runs the hook as a callback of f. */
 MFUT_API void mfut_ext_watch(mfut_future *f, mfut_ext_hook *hook);
 
-/* While callbacks are paused: runs the hook after those of futures, and after earlier such hooks.
+/* In a hook, or while callbacks are paused: runs the hook after those of futures, and after earlier
+ * such hooks.
  */
 MFUT_API void mfut_ext_schedule(mfut_ext_hook *hook);
 

@@ -22,15 +22,38 @@ static struct arrival *new_arrival(mfut_rpc *rpc, int source, const struct frame
     arrival->code = 0;
     arrival->parcel = NULL;
     arrival->function = NULL;
-    arrival->owns_function = false;
+    arrival->owns_function = arrival->result_has_references = false;
     arrival->value = arrival->result = arrival->bytes = NULL;
     rpc->arrivals++;
     return arrival;
 }
 
+static void free_later(mfut_ext_hook *hook)
+{
+    struct arrival *arrival = container_of(hook, struct arrival, hook);
+    mfut_rpc *rpc = arrival->call.rpc;
+    mfut_ext_pause pause;
+    rpc_lock(rpc, &pause);
+    mfi_arrival_free(arrival);
+    rpc_unlock(rpc, &pause);
+}
+
+/* A result's references are released by its destructor, after the lock. The arrival outlasts that,
+ * or shutdown could find the rank quiet and count them as still held. */
 void mfi_arrival_free(struct arrival *arrival)
 {
     mfut_rpc *rpc = arrival->call.rpc;
+    if (arrival->result && arrival->kind == FRAME_FETCH)
+        mfut_ext_unhold(arrival->result);
+    else
+        mfut_release(arrival->result);
+    arrival->result = NULL;
+    if (arrival->result_has_references) {
+        arrival->result_has_references = false;
+        arrival->hook.run = free_later;
+        mfut_ext_schedule(&arrival->hook);
+        return;
+    }
     if (arrival->parcel)
         mfi_parcel_free_locked(arrival->parcel);
     if (arrival->owns_function)
@@ -39,10 +62,6 @@ void mfi_arrival_free(struct arrival *arrival)
         mfut_release(arrival->bytes);
     if (arrival->value)
         mfut_release(arrival->value);
-    if (arrival->result && arrival->kind == FRAME_FETCH)
-        mfut_ext_unhold(arrival->result);
-    else
-        mfut_release(arrival->result);
     bool closed = rpc_state(rpc) == ENDPOINT_CLOSED;
     if (--rpc->arrivals == 0 && closed)
         mfi_serve_free_functions(rpc);

@@ -142,6 +142,7 @@ static bool try_to_answer(struct arrival *arrival)
                           .size = result.size,
                           .data = result.data};
     bool queued = false;
+    arrival->result_has_references = result.rref_count > 0;
     if (code)
         queued = answer_with_failure(arrival, peer, code,
                                      arrival->code ? arrival->complaint : mfut_last_error());
@@ -219,9 +220,17 @@ static void finish(struct arrival *arrival, bool may_share)
     rpc_unlock(rpc, &pause);
 }
 
-static void finish_later(mfut_ext_hook *hook)
+static void finish_after_callbacks(mfut_ext_hook *hook)
 {
     finish(container_of(hook, struct arrival, hook), false);
+}
+
+/* Once its callbacks are over, the arrival's handle of the result is the last, unless the
+ * application keeps one. */
+static void finish_later(mfut_ext_hook *hook)
+{
+    hook->run = finish_after_callbacks;
+    mfut_ext_schedule(hook);
 }
 
 static int call_handler(mfut_future *result, void *arg)
