@@ -134,7 +134,8 @@ const char *mfi_outcome_message(const struct outcome *outcome);
 /* The size of a success's bytes. */
 static inline size_t outcome_size(const struct outcome *outcome)
 {
-    return outcome_box(outcome) ? outcome->box->size : outcome->size;
+    const struct box *box = outcome_box(outcome);
+    return box ? box->size : outcome->size;
 }
 
 /* The status of the MPI operation behind an outcome, or NULL. */

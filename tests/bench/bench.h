@@ -38,7 +38,7 @@ extern const struct row rpc_rows[];
 void start_rpc(void);
 void stop_rpc(void);
 
-void plain_pingpong(int round_trips);
+void plain_pingpong(int items);
 
 extern int world_rank;
 

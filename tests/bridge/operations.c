@@ -253,6 +253,7 @@ void add_tests(TCase *tests)
 #if MPI_VERSION >= 4
     tcase_add_test(tests, persistent_collective_runs_round_after_round);
 #endif
-    tcase_add_test(tests, file_is_written_and_read_through_futures);
+    if (file_requests_are_safe())
+        tcase_add_test(tests, file_is_written_and_read_through_futures);
     tcase_add_test(tests, one_sided_operations_end_as_futures);
 }

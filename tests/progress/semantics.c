@@ -548,8 +548,7 @@ static void compare(void (*scene)(void), int stage)
     X(null_and_inactive_requests)                                                                  \
     X(cancelled_receives)                                                                          \
     X(long_arrays)                                                                                 \
-    X(collectives)                                                                                 \
-    X(file_requests)
+    X(collectives)
 
 #define FAILING_SCENES(X)                                                                          \
     X(truncated_receives)                                                                          \
@@ -568,6 +567,7 @@ static void compare(void (*scene)(void), int stage)
     }                                                                                              \
     END_TEST
 SOUND_SCENES(DEFINE_TEST)
+DEFINE_TEST(file_requests)
 FAILING_SCENES(DEFINE_TEST)
 
 /* The last stages have every kind of communicator, and notice an error wherever it goes. */
@@ -579,6 +579,9 @@ void add_tests(TCase *tests)
 {
     int first_stage = FIRST_OF_LAST_STAGES;
     SOUND_SCENES(ADD_TEST)
+    if (file_requests_are_safe()) {
+        ADD_TEST(file_requests)
+    }
     first_stage = 0;
     FAILING_SCENES(ADD_TEST)
 }
