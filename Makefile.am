@@ -11,7 +11,7 @@ noinst_HEADERS =
 SUITES =
 TESTS =
 CLEANFILES =
-EXTRA_DIST = bootstrap docs
+EXTRA_DIST = README.md bootstrap docs
 
 include_HEADERS = include/mfut.h
 pkginclude_HEADERS = \
@@ -19,10 +19,10 @@ pkginclude_HEADERS = \
 	include/mfut/future.h \
 	include/mfut/runtime.h \
 	include/mfut/work.h
-nodist_pkginclude_HEADERS = include/mfut/mpi_family.h
+nodist_pkginclude_HEADERS = include/mfut/mpi_family.h include/mfut/version.h
 
 pkgconfigdir = $(libdir)/pkgconfig
-pkgconfig_DATA = mfut.pc mfut-pmpi.pc mfut-rpc.pc
+pkgconfig_DATA = mfut.pc
 
 PUBLIC_CPPFLAGS = -D_GNU_SOURCE -Iinclude -I$(srcdir)/include $(MPI_CPPFLAGS)
 

@@ -16,6 +16,7 @@ AC_PROG_AWK
 AM_PROG_AR
 LT_INIT
 
+MFUT_VERSIONS
 MFUT_COMPILER_FLAGS
 MFUT_MPI_LIBRARY
 MFUT_MPI_LAUNCHER
@@ -23,15 +24,23 @@ MFUT_MPI_CALL_WRAPPERS
 
 AC_CHECK_HEADERS([linux/membarrier.h])
 AC_SEARCH_LIBS([dlsym], [dl])
+MFUT_OPTIONAL([rpc], [the library mfut-rpc], [have_rpc=yes])
 MFUT_DEVICES
+
+dnl The names that pkg-config will know.
+MODULES=mfut
+test "$have_pmpi" = no || MODULES="$MODULES mfut-pmpi"
+test "$have_rpc" = no || MODULES="$MODULES mfut-rpc"
+test "$have_device" = no || MODULES="$MODULES mfut-device"
+AC_SUBST([MODULES])
 
 dnl Only the tests need Check.
 PKG_PROG_PKG_CONFIG
 PKG_CHECK_MODULES([CHECK], [check >= 0.13], [have_check=yes], [have_check=no])
 AM_CONDITIONAL([HAVE_CHECK], [test "$have_check" = yes])
 
-AC_CONFIG_FILES([Makefile mfut.pc mfut-pmpi.pc mfut-rpc.pc include/mfut/mpi_family.h])
-AC_CONFIG_FILES([mfut-device.pc])
+AC_CONFIG_FILES([Makefile mfut.pc mfut-pmpi.pc mfut-rpc.pc mfut-device.pc])
+AC_CONFIG_FILES([include/mfut/mpi_family.h include/mfut/version.h src/mfut.map])
 AC_CONFIG_FILES([tests/support/launch], [chmod +x tests/support/launch])
 AC_OUTPUT
 
@@ -40,7 +49,10 @@ AC_MSG_NOTICE([$PACKAGE_STRING is configured:
   compiler      $CC $CFLAGS
   MPI wrapper   $MPICC ($MPI_FAMILY)
   MPI launcher  ${MPIEXEC:-not found: set MPIEXEC to run tests and examples}
-  mfut-pmpi     $pmpi_role
+  shared        $enable_shared
+  static        $enable_static
+  mfut-pmpi     $summary_pmpi
+  mfut-rpc      $summary_rpc
   mfut-device   $summary_device
     opencl      $summary_opencl
     cuda        $summary_cuda

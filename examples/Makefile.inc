@@ -1,6 +1,8 @@
 noinst_PROGRAMS += examples/allreduce examples/basics examples/farm examples/halo
 noinst_PROGRAMS += examples/lifecycle examples/pipeline
+if WITH_RPC
 noinst_PROGRAMS += examples/parameter_server examples/rref_sharing
+endif
 
 examples_allreduce_LDADD = $(MFUT_LIBS)
 examples_basics_LDADD = $(MFUT_LIBS)
@@ -24,7 +26,9 @@ if WITH_DEVICE
 noinst_PROGRAMS += examples/mlp
 noinst_LTLIBRARIES += examples/backend_plugin.la
 TESTS += tests/device/examples.test
+if WITH_RPC
 SUITES += tests/device/peers
+endif
 endif
 if WITH_OPENCL
 noinst_PROGRAMS += examples/own_kernel

@@ -27,6 +27,7 @@
 #include <mfut/bridge.h>
 #include <mfut/future.h>
 #include <mfut/runtime.h>
+#include <mfut/version.h>
 #include <mfut/work.h>
 
 #endif

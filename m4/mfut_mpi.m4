@@ -106,9 +106,13 @@ AC_LINK_IFELSE([AC_LANG_PROGRAM()],
    PMPI_LIBS=-lmfut-pmpi])
 LIBS=$mfut_user_libs
 
-AS_IF([test "$ac_cv_func_MPIX_Grequest_start" = yes],
-  [DEFAULT_PMPI_LIBS= pmpi_role=optional],
-  [DEFAULT_PMPI_LIBS=$PMPI_LIBS pmpi_role="linked with mfut, since this MPI has no poll hook"])
+MFUT_OPTIONAL([pmpi], [the wrappers, mfut-pmpi, where the MPI can do without], [have_pmpi=yes])
+AS_IF([test "$ac_cv_func_MPIX_Grequest_start" = yes], [DEFAULT_PMPI_LIBS=],
+  [test "$have_pmpi" = no],
+  [AC_MSG_ERROR([--disable-pmpi is not possible with $MPICC: this MPI has no poll
+hook, so only the wrappers let MPI_Wait drive futures. Leave the option out, or use MPICH.])],
+  [DEFAULT_PMPI_LIBS=$PMPI_LIBS
+   summary_pmpi="yes (linked with mfut, since this MPI has no poll hook)"])
 AM_CONDITIONAL([NEEDS_PMPI], [test -n "$DEFAULT_PMPI_LIBS"])
 AC_SUBST([PMPI_LIBS])
 AC_SUBST([DEFAULT_PMPI_LIBS])

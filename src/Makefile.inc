@@ -79,12 +79,15 @@ libmfut_la_SOURCES = \
 	src/runtime/extension.c \
 	src/runtime/init.c \
 	src/runtime/settings.c \
-	src/runtime/settings.h
+	src/runtime/settings.h \
+	src/runtime/version.c
 libmfut_la_CPPFLAGS = $(LIBRARY_CPPFLAGS)
 libmfut_la_CFLAGS = $(LIBRARY_CFLAGS)
 libmfut_la_LIBADD = $(MPI_LIBS)
 # MPI and exiting threads call into the library, so it must outlast a dlclose.
-libmfut_la_LDFLAGS = -version-info 0:0:0 -no-undefined -Wl,-z,nodelete
+libmfut_la_LDFLAGS = -version-info 0:0:0 -no-undefined -Wl,-z,nodelete \
+	-Wl,--version-script=src/mfut.map
+EXTRA_libmfut_la_DEPENDENCIES = src/mfut.map
 
 # A build in which a test decides whether each allocation fails.
 check_LTLIBRARIES += libmfut-faulty.la
@@ -97,17 +100,26 @@ libmfut_faulty_la_CFLAGS = $(AM_CFLAGS)
 libmfut_faulty_la_LIBADD = $(MPI_LIBS)
 libmfut_faulty_la_LDFLAGS = -static
 
+if WITH_PMPI
 lib_LTLIBRARIES += libmfut-pmpi.la
+pkgconfig_DATA += mfut-pmpi.pc
+endif
 libmfut_pmpi_la_SOURCES = src/pmpi/blocking.c src/pmpi/completion.c src/pmpi/wrap.h
 libmfut_pmpi_la_CPPFLAGS = $(LIBRARY_CPPFLAGS)
 libmfut_pmpi_la_CFLAGS = $(LIBRARY_CFLAGS)
 libmfut_pmpi_la_LIBADD = libmfut.la $(MPI_LIBS)
-libmfut_pmpi_la_LDFLAGS = -version-info 0:0:0 -no-undefined
+libmfut_pmpi_la_LDFLAGS = -version-info 0:0:0 -no-undefined \
+	-Wl,--version-script=$(srcdir)/src/mfut-pmpi.map
+EXTRA_libmfut_pmpi_la_DEPENDENCIES = src/mfut-pmpi.map
+EXTRA_DIST += src/mfut-pmpi.map
 
 # Tests link the first of these, to reach the transport interface.
+if WITH_RPC
 noinst_LTLIBRARIES += librpc-internal.la
 lib_LTLIBRARIES += libmfut-rpc.la
 pkginclude_HEADERS += include/mfut/rpc.h
+pkgconfig_DATA += mfut-rpc.pc
+endif
 librpc_internal_la_SOURCES = \
 	src/rpc/arrival.c \
 	src/rpc/arrival.h \
@@ -136,4 +148,7 @@ librpc_internal_la_CFLAGS = $(LIBRARY_CFLAGS)
 librpc_internal_la_LDFLAGS =
 libmfut_rpc_la_SOURCES =
 libmfut_rpc_la_LIBADD = librpc-internal.la libmfut.la $(MPI_LIBS)
-libmfut_rpc_la_LDFLAGS = -version-info 0:0:0 -no-undefined -Wl,-z,nodelete
+libmfut_rpc_la_LDFLAGS = -version-info 0:0:0 -no-undefined -Wl,-z,nodelete \
+	-Wl,--version-script=$(srcdir)/src/mfut-rpc.map
+EXTRA_libmfut_rpc_la_DEPENDENCIES = src/mfut-rpc.map
+EXTRA_DIST += src/mfut-rpc.map

@@ -49,7 +49,10 @@ libmfut_device_la_SOURCES = \
 libmfut_device_la_CPPFLAGS = $(LIBRARY_CPPFLAGS) $(DEVICE_CPPFLAGS)
 libmfut_device_la_CFLAGS = $(LIBRARY_CFLAGS)
 libmfut_device_la_LIBADD = libmfut.la $(MPI_LIBS) $(BLAS_LIBS) $(OPENCL_LIBS) -ldl -lm
-libmfut_device_la_LDFLAGS = -version-info 0:0:0 -no-undefined -Wl,-z,nodelete
+libmfut_device_la_LDFLAGS = -version-info 0:0:0 -no-undefined -Wl,-z,nodelete \
+	-Wl,--version-script=$(srcdir)/src/mfut-device.map
+EXTRA_libmfut_device_la_DEPENDENCIES = src/mfut-device.map
+EXTRA_DIST += src/mfut-device.map
 
 BUILT_SOURCES =
 if WITH_OPENCL

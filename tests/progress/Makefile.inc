@@ -1,10 +1,11 @@
 SUITES += \
 	tests/progress/idling \
-	tests/progress/semantics \
 	tests/progress/starting \
 	tests/progress/thread \
-	tests/progress/unwrapped \
-	tests/progress/wrappers
+	tests/progress/unwrapped
+if WITH_PMPI
+SUITES += tests/progress/semantics tests/progress/wrappers
+endif
 
 # Each suite says itself whether it has the wrappers, whatever the MPI.
 PROGRESS_LIBS = tests/bridge/libpeers.la tests/bridge/libcalls.la $(CORE_SUITE_LIBS)

@@ -6,10 +6,12 @@ RPC_SUITES = \
 	tests/rpc/scale \
 	tests/rpc/sharing \
 	tests/rpc/threads
-SUITES += $(RPC_SUITES)
 
+if WITH_RPC
+SUITES += $(RPC_SUITES)
 if HAVE_CHECK
 check_LTLIBRARIES += tests/rpc/libfixtures.la
+endif
 endif
 tests_rpc_libfixtures_la_SOURCES = tests/rpc/fixtures.c tests/rpc/fixtures.h
 tests_rpc_libfixtures_la_LDFLAGS =

@@ -1,3 +1,4 @@
+if WITH_RPC
 SUITES += \
 	tests/simulation/allocation_failure \
 	tests/simulation/faults \
@@ -8,6 +9,7 @@ SUITES += \
 
 if HAVE_CHECK
 check_LTLIBRARIES += tests/simulation/libsimulation.la
+endif
 endif
 tests_simulation_libsimulation_la_SOURCES = \
 	tests/simulation/explore.c \

@@ -36,6 +36,11 @@ try_launch() {
     failures=$((failures + 1))
 }
 
+# has_module NAME: whether the build has that library, such as mfut-rpc.
+has_module() {
+    sed -n 's/^MODULES =.*/& /p' Makefile | grep -q " $1 "
+}
+
 # skip_all REASON: the whole report, in place of any launch.
 skip_all() {
     echo "1..0 # SKIP $1"

@@ -1,0 +1,6 @@
+#include <mfut/version.h>
+
+int mfut_version(void)
+{
+    return MFUT_VERSION;
+}
