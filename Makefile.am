@@ -47,6 +47,7 @@ endif
 
 include src/Makefile.inc
 include src/device/Makefile.inc
+include docs/man/Makefile.inc
 include examples/Makefile.inc
 include tests/core/Makefile.inc
 include tests/bridge/Makefile.inc
@@ -55,6 +56,8 @@ include tests/progress/Makefile.inc
 include tests/rpc/Makefile.inc
 include tests/simulation/Makefile.inc
 include tests/device/Makefile.inc
+include tests/interface/Makefile.inc
+include tests/docs/Makefile.inc
 include tests/bench/Makefile.inc
 
 # A test is a suite, or a script named *.test. Either reports one TAP result for each launch.
@@ -62,7 +65,10 @@ TEST_EXTENSIONS = .test
 LOG_COMPILER = $(srcdir)/tests/support/run-suite
 LOG_DRIVER = env AM_TAP_AWK='$(AWK)' $(SHELL) $(srcdir)/build-aux/tap-driver.sh --ignore-exit
 TEST_LOG_DRIVER = $(LOG_DRIVER)
-EXTRA_DIST += tests/support/leaks.supp tests/support/run-suite tests/support/tap.sh
+AM_TESTS_ENVIRONMENT = export AWK='$(AWK)' CC='$(CC)' COMMON_CFLAGS='$(COMMON_CFLAGS)' \
+	MODULES='$(MODULES)' MPI_CPPFLAGS='$(MPI_CPPFLAGS)' VERSION='$(VERSION)';
+EXTRA_DIST += tests/support/checks.sh tests/support/leaks.supp tests/support/run-suite \
+	tests/support/tap.sh
 
 tests_support_libharness_la_SOURCES = tests/support/harness.c tests/support/harness.h
 tests_support_libharness_la_LDFLAGS =

@@ -40,4 +40,3 @@ tests_core_waiting_LDADD = $(CORE_SUITE_LIBS) $(MFUT_LIBS)
 
 TESTS += tests/core/headers.test
 EXTRA_DIST += tests/core/headers.test
-AM_TESTS_ENVIRONMENT = export CC='$(CC)' MPI_CPPFLAGS='$(MPI_CPPFLAGS)';

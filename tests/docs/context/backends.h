@@ -1,0 +1,5 @@
+#include "common.h"
+
+#include <mfut/backend.h>
+
+extern const mfut_backend table;

@@ -1,0 +1,3 @@
+#include "common.h"
+
+extern int provided;
