@@ -24,6 +24,9 @@ nodist_pkginclude_HEADERS = include/mfut/mpi_family.h include/mfut/version.h
 pkgconfigdir = $(libdir)/pkgconfig
 pkgconfig_DATA = mfut.pc
 
+cmakedir = $(libdir)/cmake/mfut
+cmake_DATA = src/mfut-config.cmake src/mfut-config-version.cmake
+
 PUBLIC_CPPFLAGS = -D_GNU_SOURCE -Iinclude -I$(srcdir)/include $(MPI_CPPFLAGS)
 
 # For what is built from src/.
@@ -58,6 +61,7 @@ include tests/simulation/Makefile.inc
 include tests/device/Makefile.inc
 include tests/interface/Makefile.inc
 include tests/docs/Makefile.inc
+include tests/installed/Makefile.inc
 include tests/bench/Makefile.inc
 
 # A test is a suite, or a script named *.test. Either reports one TAP result for each launch.

@@ -33,13 +33,16 @@ test "$have_pmpi" = no || MODULES="$MODULES mfut-pmpi"
 test "$have_rpc" = no || MODULES="$MODULES mfut-rpc"
 test "$have_device" = no || MODULES="$MODULES mfut-device"
 AC_SUBST([MODULES])
+AC_SUBST([enable_shared])
 
 dnl Only the tests need Check.
 PKG_PROG_PKG_CONFIG
 PKG_CHECK_MODULES([CHECK], [check >= 0.13], [have_check=yes], [have_check=no])
 AM_CONDITIONAL([HAVE_CHECK], [test "$have_check" = yes])
 
-AC_CONFIG_FILES([Makefile mfut.pc mfut-pmpi.pc mfut-rpc.pc mfut-device.pc])
+AC_CONFIG_FILES([Makefile src/mfut-config.cmake src/mfut-config-version.cmake])
+AC_CONFIG_FILES([mfut.pc:src/mfut.pc.in mfut-pmpi.pc:src/mfut-pmpi.pc.in
+  mfut-rpc.pc:src/mfut-rpc.pc.in mfut-device.pc:src/mfut-device.pc.in])
 AC_CONFIG_FILES([include/mfut/mpi_family.h include/mfut/version.h src/mfut.map])
 AC_CONFIG_FILES([tests/support/launch], [chmod +x tests/support/launch])
 AC_OUTPUT

@@ -10,9 +10,10 @@ man/stamp: $(MAN_TOOLS) $(MAN_INPUTS) Makefile
 	$(AWK) -v folder=man -v version=$(PACKAGE_VERSION) -f $(srcdir)/docs/man/read_headers.awk \
 	    -f $(srcdir)/docs/man/write_pages.awk $$inputs && touch $@
 
-.PHONY: install-pages uninstall-pages clean-pages
+.PHONY: install-pages installcheck-pages uninstall-pages clean-pages
 all-local: man/stamp
 install-data-local: install-pages
+installcheck-local: installcheck-pages
 uninstall-local: uninstall-pages
 clean-local: clean-pages
 
@@ -20,6 +21,11 @@ install-pages: man/stamp
 	$(MKDIR_P) '$(DESTDIR)$(mandir)/man3' '$(DESTDIR)$(mandir)/man7'
 	$(INSTALL_DATA) man/*.3 '$(DESTDIR)$(mandir)/man3'
 	$(INSTALL_DATA) man/mfut.7 '$(DESTDIR)$(mandir)/man7'
+
+installcheck-pages: man/stamp
+	@for page in man/*.[37]; do \
+	    cmp $$page '$(DESTDIR)$(mandir)'/man$${page##*.}/$${page##*/} || exit; done
+	@echo "PASS: every manual page is installed"
 
 uninstall-pages: man/stamp
 	for page in man/*.3; do rm -f '$(DESTDIR)$(mandir)/man3/'"$${page##*/}"; done

@@ -5,21 +5,52 @@ work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 failures=0
 
-# install_copy BUILD ROOT
-install_copy() {
-    make -s -C "$1" install DESTDIR="$2" >"$work/install.log" 2>&1 || {
-        cat "$work/install.log"
+# quietly COMMAND...: shows its output only if it fails.
+quietly() {
+    "$@" >"$work/quiet.log" 2>&1 || {
+        cat "$work/quiet.log" >&2
         return 1
     }
 }
 
-# query ROOT ARGUMENT...: pkg-config, for the copy under ROOT.
+# install_copy BUILD ROOT: prints the folder that has the libraries.
+install_copy() {
+    quietly make -s -C "$1" install DESTDIR="$2" || return
+    dirname "$(dirname "$(find "$2" -name mfut.pc)")"
+}
+
+# query LIBDIR ARGUMENT...: pkg-config, for the copy that is there, even if under a DESTDIR.
 query() {
-    local root=$1 folder
-    shift
-    folder=$(dirname "$(find "$root" -name mfut.pc)")
-    PKG_CONFIG_PATH=$folder pkg-config \
-        --define-variable=prefix="$root$(pkg-config --variable=prefix "$folder/mfut.pc")" "$@"
+    local -x PKG_CONFIG_PATH=$1/pkgconfig
+    local configured root moved=()
+    configured=$(pkg-config --variable=libdir mfut) || return
+    root=${1%"$configured"}
+    [ -z "$root" ] || moved=(--define-variable=libdir="$1"
+        --define-variable=includedir="$root$(pkg-config --variable=includedir mfut)")
+    pkg-config "${moved[@]}" "${@:2}"
+}
+
+# has_module BUILD MODULE
+has_module() {
+    sed -n 's/^MODULES =.*/& /p' "$1/Makefile" | grep -q " $2 "
+}
+
+# kinds_of BUILD: shared, static or both.
+kinds_of() {
+    "$1/libtool" --features | sed -n 's/^enable \(shared\|static\) libraries/\1/p'
+}
+
+# is_linked shared|static PROGRAM
+is_linked() {
+    local headers kind=static
+    headers=$(objdump -p "$2") || return
+    [[ $headers != *NEEDED*libmfut* ]] || kind=shared
+    [ $kind = "$1" ] || { echo "$2 has the $kind library" && false; }
+}
+
+# wrappers_by_default BUILD: present or absent.
+wrappers_by_default() {
+    grep -q '^#define HAVE_MPIX_GREQUEST_START' "$1/config.h" && echo absent || echo present
 }
 
 # expect TITLE PATTERN COMMAND...: the command succeeds, and prints a line that matches.

@@ -1,81 +1,110 @@
 #!/bin/bash
-# Install a build, and link programs against the copy in each way that a user may.
+# Link programs against an installed copy, in each way that pkg-config offers a user.
 #
-# usage: linking.sh BUILD
+# usage: linking.sh BUILD [LIBDIR]
+#
+# LIBDIR is where the build's libraries were installed. Without it, a temporary copy is.
 set -eu
 
 sources=$(dirname "$0")
+examples=$sources/../../examples
 # shellcheck source=tests/installed/common.sh
 . "$sources/common.sh"
 
-build=${1:?usage: linking.sh BUILD}
+build=${1:?usage: linking.sh BUILD [LIBDIR]}
+libdir=${2:-$(install_copy "$build" "$work/root")}
 launch=$build/tests/support/launch
 
-# build_and_run ROOT "MODULES" SOURCE [COMMAND THAT STARTS THE PROGRAM...]
+# flags_for shared|static "MODULES": as docs/install.md has it.
+flags_for() {
+    if [ "$1" = shared ]; then
+        query "$libdir" --cflags --libs "$2"
+    else
+        query "$libdir" --static --cflags --libs "$2" | sed -E 's/-l(mfut[-a-z]*)/-l:lib\1.a/g'
+    fi
+}
+
+# compile shared|static "MODULES" SOURCE
+compile() {
+    local flags compiler=(cc)
+    [[ $3 != *.cpp ]] || compiler=(c++ -std=c++11)
+    read -ra flags < <(flags_for "$1" "$2")
+    "${compiler[@]}" "$3" -o "$work/program" -Wl,--as-needed "${flags[@]}" -lm &&
+        is_linked "$1" "$work/program"
+}
+
+# build_and_run shared|static "MODULES" SOURCE [ARGUMENT...]
 build_and_run() {
-    local root=$1 modules=$2 source=$3 flags
-    shift 3
-    read -ra flags < <(query "$root" --cflags --libs "$modules")
-    cc "$source" -o "$work/program" -Wl,--as-needed "${flags[@]}" &&
-        "$launch" 2 "$@" "$work/program"
+    compile "$1" "$2" "$3" && "$launch" 2 "$work/program" "${@:4}"
 }
 
-# run_mlp ROOT DEVICE [OPTION OF PKG-CONFIG...]
-run_mlp() {
-    local root=$1 device=$2 flags
-    shift 2
-    read -ra flags < <(query "$root" "$@" --cflags --libs mfut-device)
-    cc "$sources/../../examples/mlp.c" -o "$work/mlp" -Wl,--as-needed "${flags[@]}" -lm &&
-        "$launch" 2 "$work/mlp" "$device"
+run_with_preloaded_wrappers() {
+    compile shared mfut "$sources/wrappers.c" &&
+        "$launch" 2 env LD_PRELOAD="$(query "$libdir" --variable=preload mfut-pmpi)" \
+            LD_LIBRARY_PATH="$libdir" "$work/program"
 }
 
-# run_mlp_on_plugin ROOT
 run_mlp_on_plugin() {
     local flags
-    read -ra flags < <(query "$1" --cflags --libs mfut-device)
-    cc -shared -fPIC "$sources/../../examples/backend_plugin.c" -o "$work/toy.so" "${flags[@]}" &&
-        MFUT_BACKENDS=$work/toy.so run_mlp "$1" toy
+    read -ra flags < <(flags_for shared mfut-device)
+    cc -shared -fPIC "$examples/backend_plugin.c" -o "$work/toy.so" "${flags[@]}" &&
+        MFUT_BACKENDS=$work/toy.so build_and_run shared mfut-device "$examples/mlp.c" toy
 }
 
-install_copy "$build" "$work/shared"
-kinds=(shared)
-if [ -n "$(find "$work/shared" -name libmfut.a)" ]; then
-    cp -a "$work/shared" "$work/static"
-    find "$work/static" -name '*.so*' -delete
-    kinds+=(static)
-fi
+# try_core shared|static
+try_core() {
+    local by_default
+    by_default=$(wrappers_by_default "$build")
+    expect "$1: halo builds and runs" '^halo: ok on 2 ranks' \
+        build_and_run "$1" mfut "$examples/halo.c" 64 20 0
+    expect "$1: MPI_Waitall drives callbacks after plain MPI_Init" '^waitall: ok on 2 ranks' \
+        build_and_run "$1" mfut "$sources/waitall.c"
+    expect "$1: with mfut alone the wrappers are $by_default" "^wrappers: $by_default" \
+        build_and_run "$1" mfut "$sources/wrappers.c"
+    if command -v c++ >/dev/null; then
+        expect "$1: a C++ program runs, with the version that pkg-config gives" \
+            "^then: ok with mfut $(query "$libdir" --modversion mfut)\$" \
+            build_and_run "$1" mfut "$sources/then.cpp"
+    else
+        echo "SKIP: $1: a C++ program runs: there is no c++"
+    fi
+}
 
-by_default=absent
-[ "$(query "$work/shared" --variable=mpi_family mfut)" = mpich ] || by_default=present
-
-for kind in "${kinds[@]}"; do
-    root=$work/$kind
-    expect "$kind: MPI_Waitall drives callbacks after plain MPI_Init" '^waitall: ok on 2 ranks' \
-        build_and_run "$root" mfut "$sources/waitall.c"
-    expect "$kind: with mfut alone the wrappers are $by_default" "^wrappers: $by_default" \
-        build_and_run "$root" mfut "$sources/wrappers.c"
+# try_wrappers shared|static
+try_wrappers() {
+    local modules
     for modules in mfut-pmpi "mfut mfut-pmpi"; do
-        expect "$kind: with $modules the wrappers are present" '^wrappers: present' \
-            build_and_run "$root" "$modules" "$sources/wrappers.c"
+        expect "$1: with $modules the wrappers are present" '^wrappers: present' \
+            build_and_run "$1" "$modules" "$sources/wrappers.c"
     done
-    expect "$kind: mfut-rpc alone links remote calls" '^rref_sharing: ok on 2 ranks' \
-        build_and_run "$root" mfut-rpc "$sources/../../examples/rref_sharing.c"
-done
+    [ "$1" = static ] ||
+        expect "the wrappers can be preloaded" '^wrappers: present' run_with_preloaded_wrappers
+}
 
-root=$work/shared
-expect "the wrappers can be preloaded" '^wrappers: present' \
-    build_and_run "$root" mfut "$sources/wrappers.c" \
-    env LD_PRELOAD="$(query "$root" --variable=preload mfut-pmpi)" \
-    LD_LIBRARY_PATH="$(query "$root" --variable=libdir mfut)"
-expect "an example builds and runs" '^allreduce: ok on 2 ranks' \
-    build_and_run "$root" mfut "$sources/../../examples/allreduce.c"
+# try_rpc shared|static
+try_rpc() {
+    expect "$1: mfut-rpc alone links remote calls" '^rref_sharing: ok on 2 ranks' \
+        build_and_run "$1" mfut-rpc "$examples/rref_sharing.c"
+}
 
-if grep -qx "WITH_DEVICE_TRUE=''" "$build/config.log"; then
-    expect "shared: mfut-device alone links tensors" '^mlp: ok on 2 ranks' run_mlp "$root" cpu
-    expect "a backend builds out of the tree, and is loaded" '^mlp: ok on 2 ranks.* on toy:0' \
-        run_mlp_on_plugin "$root"
-    [ ! -d "$work/static" ] ||
-        expect "static: mfut-device alone links tensors" '^mlp: ok on 2 ranks' \
-            run_mlp "$work/static" cpu --static
+# try_device shared|static
+try_device() {
+    expect "$1: mfut-device alone links tensors" '^mlp: ok on 2 ranks' \
+        build_and_run "$1" mfut-device "$examples/mlp.c" cpu
+    [ "$1" = static ] ||
+        expect "a backend builds out of the tree, and is loaded" '^mlp: ok on 2 ranks.* on toy:0' \
+            run_mlp_on_plugin
+}
+
+if [ ! -f "$libdir/pkgconfig/mfut.pc" ]; then
+    echo "FAIL: there is no $libdir/pkgconfig/mfut.pc: run make install first"
+    exit 1
 fi
+kinds=$(kinds_of "$build")
+for kind in ${kinds:?}; do
+    try_core "$kind"
+    ! has_module "$build" mfut-pmpi || try_wrappers "$kind"
+    ! has_module "$build" mfut-rpc || try_rpc "$kind"
+    ! has_module "$build" mfut-device || try_device "$kind"
+done
 [ "$failures" -eq 0 ]

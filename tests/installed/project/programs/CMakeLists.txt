@@ -1,0 +1,26 @@
+set(tests ${PROJECT_SOURCE_DIR}/..)
+set(examples ${tests}/../../examples)
+
+string(COMPARE EQUAL ${kind} static mfut_USE_STATIC_LIBS)
+find_package(mfut 0.0.1 REQUIRED COMPONENTS ${PARTS} PATHS "${PACKAGE}" NO_DEFAULT_PATH)
+
+function(add_program name source)
+  add_executable(${kind}_${name} ${source})
+  set_target_properties(${kind}_${name} PROPERTIES OUTPUT_NAME ${name})
+  target_link_options(${kind}_${name} PRIVATE LINKER:--as-needed)
+  target_link_libraries(${kind}_${name} PRIVATE ${ARGN})
+endfunction()
+
+add_program(then ${tests}/then.cpp mfut::mfut)
+add_program(plain ${tests}/wrappers.c mfut::mfut)
+if(pmpi IN_LIST PARTS)
+  # The wrappers win even in a project that names MPI first.
+  get_target_property(mpi mfut::core INTERFACE_LINK_LIBRARIES)
+  add_program(wrapped ${tests}/wrappers.c -Wl,--no-as-needed ${mpi} mfut::pmpi)
+endif()
+if(rpc IN_LIST PARTS)
+  add_program(rref_sharing ${examples}/rref_sharing.c mfut::rpc)
+endif()
+if(device IN_LIST PARTS)
+  add_program(mlp ${examples}/mlp.c mfut::device m)
+endif()
