@@ -19,11 +19,13 @@
 enum { NORTH, SOUTH, WEST, EAST, SIDES };
 
 enum { CHECKPOINTS_IN_FLIGHT = 2 };
+enum { DEFAULT_SIZE = 768, DEFAULT_STEPS = 1000, DEFAULT_STEPS_PER_CHECKPOINT = 200 };
 
 struct problem {
     int size, steps, steps_per_checkpoint;
     MPI_Comm comm; /* a 2-D grid of ranks */
     int rank;
+    bool shows_progress;
 };
 
 struct side {
@@ -226,7 +228,7 @@ static void step_with_futures(struct solver *s)
     /* Any request can become a future, and that future a request again. */
     MPI_Request *reduction = &requests[count++];
     MPI_Iallreduce(&s->change, &s->residual, 1, MPI_DOUBLE, MPI_MAX, problem->comm, reduction);
-    if (problem->rank == 0 && s->step > 0 && s->step % ((problem->steps + 9) / 10) == 0) {
+    if (problem->shows_progress && s->step > 0 && s->step % ((problem->steps + 9) / 10) == 0) {
         check(mfut_from_request(reduction, 0, &f));
         check(mfut_chain(&f, show_progress, s));
         check(mfut_into_request(&f, reduction));
@@ -284,6 +286,21 @@ static double *new_cells(size_t count)
     if (!cells)
         die("out of memory");
     return cells;
+}
+
+/* Arranges the ranks in a grid. */
+static void share_out(struct problem *problem)
+{
+    int ranks, blocks[2] = {0, 0};
+    MPI_Comm_size(MPI_COMM_WORLD, &ranks);
+    MPI_Dims_create(ranks, 2, blocks);
+    MPI_Cart_create(MPI_COMM_WORLD, 2, blocks, (int[]){0, 0}, 0, &problem->comm);
+    MPI_Comm_rank(problem->comm, &problem->rank);
+    if (problem->rank != 0)
+        problem->shows_progress = false;
+    if (problem->shows_progress)
+        printf("halo: %d x %d cells in %d x %d blocks\n", problem->size, problem->size, blocks[0],
+               blocks[1]);
 }
 
 static void set_up_sides(struct solver *s)
@@ -383,13 +400,18 @@ static bool same_bits(const void *a, const void *b, size_t doubles)
     return memcmp(a, b, doubles * sizeof(double)) == 0;
 }
 
-static void verify(struct solver *s, struct solver *twin)
+static void compare(struct solver *s, struct solver *twin)
 {
     if (!same_bits(s->cells, twin->cells, s->count) || !same_bits(&s->residual, &twin->residual, 1))
         die("the result differs from plain MPI's");
     if (s->problem->steps_per_checkpoint &&
         !same_bits(read_checkpoint(s), read_checkpoint(twin), s->count))
         die("the checkpoint differs from plain MPI's");
+}
+
+static void verify(struct solver *s, struct solver *twin)
+{
+    compare(s, twin);
     for (int row = 1; row <= s->rows; row++)
         for (int column = 1; column <= s->columns; column++)
             if (!(fabs(s->cells[at(s, row, column)] - exact(s, row, column, s->step)) < 1e-9))
@@ -409,7 +431,7 @@ static int argument(int argc, char **argv, int index, int least, int otherwise)
 
 int main(int argc, char **argv)
 {
-    int level, ranks, blocks[2] = {0, 0};
+    int level, ranks;
     /* The writer never calls MPI, but a progress thread would. */
     int needed = getenv("MFUT_PROGRESS") ? MPI_THREAD_MULTIPLE : MPI_THREAD_FUNNELED;
     MPI_Init_thread(&argc, &argv, needed, &level);
@@ -417,16 +439,13 @@ int main(int argc, char **argv)
         die("this MPI allows no threads");
     check(mfut_init(NULL));
 
-    struct problem problem = {.size = argument(argc, argv, 1, 1, 768),
-                              .steps = argument(argc, argv, 2, 1, 1000),
-                              .steps_per_checkpoint = argument(argc, argv, 3, 0, 200)};
+    struct problem problem = {.size = argument(argc, argv, 1, 1, DEFAULT_SIZE),
+                              .steps = argument(argc, argv, 2, 1, DEFAULT_STEPS),
+                              .steps_per_checkpoint =
+                                  argument(argc, argv, 3, 0, DEFAULT_STEPS_PER_CHECKPOINT),
+                              .shows_progress = true};
     MPI_Comm_size(MPI_COMM_WORLD, &ranks);
-    MPI_Dims_create(ranks, 2, blocks);
-    MPI_Cart_create(MPI_COMM_WORLD, 2, blocks, (int[]){0, 0}, 0, &problem.comm);
-    MPI_Comm_rank(problem.comm, &problem.rank);
-    if (problem.rank == 0)
-        printf("halo: %d x %d cells in %d x %d blocks\n", problem.size, problem.size, blocks[0],
-               blocks[1]);
+    share_out(&problem);
 
     struct solver solver, twin;
     set_up(&solver, &problem, argc > 4 ? argv[4] : NULL);
