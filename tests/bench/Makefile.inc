@@ -1,36 +1,84 @@
-EXTRA_PROGRAMS += tests/bench/bench
-CLEANFILES += tests/bench/bench$(EXEEXT)
+EXTRA_PROGRAMS += tests/bench/bench tests/bench/halo tests/bench/device
+CLEANFILES += $(BENCH_BINARIES) tests/bench/std_future.so
+EXTRA_DIST += tests/bench/machine.sh tests/bench/std_future.cpp
+
+BENCH_BINARIES = tests/bench/bench$(EXEEXT) tests/bench/halo$(EXEEXT)
+if WITH_OPENCL
+BENCH_BINARIES += tests/bench/device$(EXEEXT)
+endif
+
+BENCH_METHOD = tests/bench/bench.h tests/bench/method.c tests/bench/print.c
+BENCH_MAIN_ROWS = \
+	tests/bench/local.c \
+	tests/bench/pingpong.c \
+	tests/bench/resident.c \
+	tests/bench/resident.h \
+	tests/bench/rpc.c
 
 tests_bench_bench_SOURCES = \
+	$(BENCH_METHOD) \
+	$(BENCH_MAIN_ROWS) \
 	tests/bench/bench.c \
-	tests/bench/bench.h \
-	tests/bench/local.c \
-	tests/bench/method.c \
-	tests/bench/pingpong.c \
+	tests/bench/handoff.c \
+	tests/bench/handoff.h \
+	tests/bench/partner.c \
+	tests/bench/partner.h \
 	tests/bench/progress.c \
-	tests/bench/rpc.c \
+	tests/bench/scaling.c \
+	tests/bench/threads.c \
 	tests/bench/work.c
-tests_bench_bench_LDADD = libmfut-rpc.la $(MFUT_LIBS)
+tests_bench_bench_LDADD = libmfut-rpc.la $(MFUT_LIBS) -ldl
 
-if WITH_OPENCL
-DEVICE_BENCH = tests/bench/device$(EXEEXT)
-endif
-EXTRA_PROGRAMS += tests/bench/device
-CLEANFILES += $(DEVICE_BENCH)
-tests_bench_device_SOURCES = tests/bench/bench.h tests/bench/device.c tests/bench/method.c
+tests_bench_halo_SOURCES = \
+	$(BENCH_METHOD) \
+	tests/bench/halo.c \
+	tests/bench/halo_solver.c \
+	tests/bench/halo_solver.h
+tests_bench_halo_LDADD = $(MFUT_LIBS) -lm
+
+tests_bench_device_SOURCES = $(BENCH_METHOD) tests/bench/device.c
 tests_bench_device_LDADD = libmfut-device.la $(MFUT_LIBS) $(OPENCL_LIBS)
+
+# Automake never hears of C++, so that configure does not ask for a compiler.
+BENCH_CXX = $${CXX:-c++}
+BENCH_CXXFLAGS = -O2 -DNDEBUG -pthread -Wall -Wextra
+
+# Without a compiler there is no module, and its row says so.
+tests/bench/std_future.so: tests/bench/std_future.cpp tests/bench/handoff.h
+	@$(MKDIR_P) tests/bench
+	$(AM_V_GEN)if $(BENCH_CXX) --version >/dev/null 2>&1; then \
+	    $(BENCH_CXX) $(BENCH_CXXFLAGS) -shared -fPIC -o $@ $(srcdir)/tests/bench/std_future.cpp; \
+	fi
 
 # `make bench ROWS=chain` runs only the rows that have that text in their name.
 ROWS =
 
-.PHONY: bench
-bench: tests/bench/bench$(EXEEXT) libmfut-pmpi.la $(DEVICE_BENCH)
+DESCRIBE_MACHINE = $(srcdir)/tests/bench/machine.sh '$(CC)' '$(CFLAGS)'
+
+.PHONY: bench bench-needs
+bench-needs:
 	@$(LIBTOOL) --features | grep -q 'enable shared' || \
 	    { echo "The figures are for the shared library, which this build lacks." >&2; exit 1; }
-	@tests/support/launch --bind 1 tests/bench/bench 1 '$(ROWS)'
-	@tests/support/launch --bind 2 tests/bench/bench 2 '$(ROWS)'
+if !WITH_RPC
+	@echo "The benchmark makes remote calls: run configure again with --enable-rpc." >&2; exit 1
+endif
+
+# The launches that are not bound have threads that need a second core.
+bench: bench-needs $(lib_LTLIBRARIES) $(BENCH_BINARIES) tests/bench/std_future.so
+	@$(DESCRIBE_MACHINE)
+	@tests/support/launch --bind 1 tests/bench/bench futures '$(ROWS)'
+	@tests/support/launch --bind 2 tests/bench/bench messages '$(ROWS)'
+	@tests/support/launch --bind 1 tests/bench/bench futures-multiple '$(ROWS)'
+	@tests/support/launch --bind 2 tests/bench/bench messages-multiple '$(ROWS)'
+	@tests/support/launch --bind 2 tests/bench/halo '$(ROWS)'
+	@tests/support/launch --bind 1 tests/bench/bench local-scaling '$(ROWS)'
+	@tests/support/launch --bind 2 tests/bench/bench remote-scaling '$(ROWS)'
 	@tests/support/launch 1 tests/bench/bench threads '$(ROWS)'
+	@tests/support/launch 1 tests/bench/bench funneled '$(ROWS)'
+	@tests/support/launch --bind 2 tests/bench/bench throttle '$(ROWS)'
+if WITH_PMPI
 	@TEST_MODE=preload tests/support/launch --bind 2 tests/bench/bench wrappers '$(ROWS)'
+endif
 	@tests/support/launch --bind 2 tests/bench/bench progress '$(ROWS)'
 if WITH_OPENCL
 	@tests/support/launch 2 tests/bench/device '$(ROWS)'

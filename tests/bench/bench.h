@@ -1,46 +1,58 @@
-/* A row of the benchmark times some work against a baseline in the same process. To add
- * one, put it in a table; to add a table, declare it here and list it in bench.c. */
+/* A row of the benchmark times some work against a baseline in the same process. To add one, put it
+ * in a table; to add a section, list it in bench.c and launch it in Makefile.inc. */
 #ifndef TESTS_BENCH_H
 #define TESTS_BENCH_H
 
+#include <math.h>
 #include <mfut.h>
+
+#define NO_TARGET INFINITY
 
 /* Does its work for this many items, and checks the answer. Every rank calls it. */
 typedef void workload(int items);
 
+/* Runs before each sample, outside its time. */
+typedef void preparation(bool of_work);
+
 struct row {
     const char *name; /* NULL ends a table */
-    int ranks;
-    int items; /* in one timed sample, which should last about a millisecond */
+    int items;        /* in one timed sample, which should last a millisecond or more */
     workload *work;
     workload *baseline;
     const char *baseline_name;
-    double target; /* the highest acceptable ratio, or INFINITY for none */
+    double target; /* the highest acceptable ratio */
 };
 
-void print_heading(int ranks, int level);
-void run_table(const struct row *table, int ranks, const char *filter);
+/* method.c */
 
-/* Gives the row's figure. */
-double run_row(const struct row *row, void (*prepare)(bool of_work));
-
-/* A row whose target is no ratio. */
-void run_figure(const char *name, double (*measure)(void), int target, const char *filter);
-
-extern const struct row local_rows[], pingpong_rows[], work_rows[];
-
-/* These run in a launch of their own, at MPI_THREAD_FUNNELED and not bound to one core. */
-extern const struct row threaded_rows[];
-void stop_consumer_pool(void);
-
-/* These run between start_rpc and stop_rpc, so that no other row pays for serving. */
-extern const struct row rpc_rows[];
-void start_rpc(void);
-void stop_rpc(void);
-
-void plain_pingpong(int items);
+/* The rows of one launch. */
+struct section {
+    const char *title;
+    int ranks;
+    int level;              /* MPI_THREAD_SINGLE stands for plain MPI_Init */
+    bool without_targets;   /* its rows are only reported */
+    double seconds_per_row; /* past which a row settles for fewer pairs; 0 for the default */
+};
 
 extern int world_rank;
+
+/* Starts MPI and mfut. From then on, rows whose name lacks the filter's text are skipped. */
+void begin_section(const struct section *section, const char *filter);
+void end_section(void);
+bool is_wanted(const char *name);
+
+/* Gives the row's ratio, or NAN if it is skipped. `prepare` may be NULL. */
+double run_row(const struct row *row, preparation *prepare);
+void run_table(const struct row *table);
+
+/* Runs two rows with their pairs taking turns, so that their ratios can be compared. */
+void run_rivals(const struct row rows[2]);
+
+/* A row whose target is no ratio. */
+void run_figure(const char *name, double (*measure)(void), double target);
+
+/* Sorts the samples. */
+double quantile(double samples[], int count, double fraction);
 
 _Noreturn void die(const char *reason);
 
@@ -56,26 +68,64 @@ static inline void check_answer(long got, long expected)
         die("a workload got a wrong answer");
 }
 
-/* Sorts the samples. */
-double quantile(double samples[], int count, double fraction);
+static inline void wait_and_release(mfut_future *futures[], int count)
+{
+    check(mfut_wait_all(futures, (size_t)count));
+    for (int i = 0; i < count; i++)
+        mfut_release(futures[i]);
+}
+
+/* print.c */
+
+/* Medians in nanoseconds for each item, and the quartiles of the pairs' ratios. */
+struct result {
+    double work, baseline, low, ratio, high;
+    int pairs;
+};
+
+/* The section's heading goes before the first line that is printed, if any is. */
+void print_under(const struct section *section);
+void print_row(const struct row *row, const struct result *result);
+void print_figure(const char *name, double figure, double target);
+void print_derived(const char *name, double ratio, const char *baseline_name);
+void print_left_out(const char *name, const char *reason);
+
+/* local.c */
+
+enum { LINKS = 1000, INPUTS = 10000, PROMISES = 1000000, MOST_AT_ONCE = 100000 };
+enum { PROMISE_ROW, CHAIN_ROW, COLLECTION_ROW, REQUEST_ROW };
+extern const struct row local_rows[];
+void one_chain(int links);
+void one_collection(int inputs);
 
 /* The growth of resident memory for each of many pending promises. Measure it before anything
  * else, while the library has no freed memory to reuse. */
 double bytes_per_promise(void);
+extern const char memory_row_name[];
 
-/* In nanoseconds, when submitted in bulk. */
-double empty_task_on_one_thread(void);
-double empty_task_on_every_cpu(void);
+/* pingpong.c */
 
-double percent_of_core_in_timer_wait(void);
+extern const struct row pingpong_rows[];
+workload plain_pingpong, pingpong_with_futures;
 
-/* For a launch that has the wrappers. */
-extern const struct row wrapper_rows[];
+/* rpc.c: these run between start_rpc and stop_rpc, so that no other row pays for serving. */
 
-/* For a launch at MPI_THREAD_MULTIPLE. */
-workload pingpong_with_futures;
-void restart(bool with_thread);
-double percent_of_core_of_idle_thread(void);
-double percent_of_core_of_listening_thread(void);
+enum { WINDOW = 64 };
+enum { ONE_CALL_ROW, MANY_CALLS_ROW };
+extern const struct row rpc_rows[];
+void call_in_windows(int calls, int window, uint64_t flags);
+void start_rpc(void);
+void stop_rpc(void);
+
+/* The sections that have a file to themselves, or share work.c or progress.c. */
+
+void run_local_scaling(void);
+void run_remote_scaling(void);
+void run_two_threads(void);
+void run_handoff(void);
+void run_throttle_and_timer(void);
+void run_pools(void);
+void run_wrappers(void);
+void run_progress_thread(void);
 
 #endif

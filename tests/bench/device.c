@@ -166,30 +166,20 @@ static void by_hand(int steps)
 }
 
 static const struct row rows[] = {
-    {"kernel, copy and send of 256 KiB", 2, STEPS, through_tensors, by_hand,
-     "OpenCL and MPI by hand", 1.15},
+    {"kernel, copy and send of 256 KiB", STEPS, through_tensors, by_hand, "OpenCL and MPI by hand",
+     1.15},
     {0},
 };
 
 int main(int argc, char **argv)
 {
-    int ranks;
-    MPI_Init(&argc, &argv);
-    MPI_Comm_rank(MPI_COMM_WORLD, &world_rank);
-    MPI_Comm_size(MPI_COMM_WORLD, &ranks);
-    if (argc > 2 || ranks != 2)
-        die("usage: device [TEXT], on two ranks");
-    check(mfut_init(NULL));
-
-    if (world_rank == SENDER) {
+    static const struct section section = {"Devices", 2, .level = MPI_THREAD_SINGLE};
+    begin_section(&section, argc > 1 ? argv[1] : "");
+    if (world_rank == SENDER)
         start_sender();
-        print_heading(ranks, MPI_THREAD_SINGLE);
-    }
-    run_table(rows, ranks, argc == 2 ? argv[1] : "");
+    run_table(rows);
     if (world_rank == SENDER)
         stop_sender();
-
-    check(mfut_finalize());
-    MPI_Finalize();
+    end_section();
     return EXIT_SUCCESS;
 }

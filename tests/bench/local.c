@@ -1,11 +1,8 @@
 /* What futures cost in one process, against the cheapest thing that MPI has for the same job. */
 #include "bench.h"
+#include "resident.h"
 
-#include <stdio.h>
-#include <stdlib.h>
-#include <unistd.h>
-
-enum { LINKS = 1000, INPUTS = 10000, PROMISES = 1000000 };
+const char memory_row_name[] = "memory of a pending promise, bytes";
 
 static int query_nothing(void *state, MPI_Status *status)
 {
@@ -67,36 +64,44 @@ static int add_one(mfut_future *parent, mfut_future *result, void *arg)
     return MFUT_SUCCESS;
 }
 
+void one_chain(int links)
+{
+    mfut_future *head;
+    check(mfut_create(&head));
+    mfut_future *tail = mfut_retain(head);
+    for (int i = 0; i < links; i++)
+        check(mfut_chain(&tail, add_one, NULL));
+    set_long(head, 0);
+    check_answer(read_long(tail), links);
+    mfut_release(head);
+    mfut_release(tail);
+}
+
 static void chain(int items)
 {
-    for (int done = 0; done < items; done += LINKS) {
-        mfut_future *head;
-        check(mfut_create(&head));
-        mfut_future *tail = mfut_retain(head);
-        for (int i = 0; i < LINKS; i++)
-            check(mfut_chain(&tail, add_one, NULL));
-        set_long(head, 0);
-        check_answer(read_long(tail), LINKS);
-        mfut_release(head);
-        mfut_release(tail);
+    for (int done = 0; done < items; done += LINKS)
+        one_chain(LINKS);
+}
+
+void one_collection(int inputs)
+{
+    static mfut_future *futures[MOST_AT_ONCE];
+    mfut_future *all;
+    for (int i = 0; i < inputs; i++)
+        check(mfut_create(&futures[i]));
+    check(mfut_collect_all(futures, (size_t)inputs, &all));
+    for (int i = 0; i < inputs; i++) {
+        set_long(futures[i], i);
+        mfut_release(futures[i]);
     }
+    check(mfut_value(all, NULL, NULL));
+    mfut_release(all);
 }
 
 static void collection(int items)
 {
-    static mfut_future *inputs[INPUTS];
-    for (int done = 0; done < items; done += INPUTS) {
-        mfut_future *all;
-        for (int i = 0; i < INPUTS; i++)
-            check(mfut_create(&inputs[i]));
-        check(mfut_collect_all(inputs, INPUTS, &all));
-        for (int i = 0; i < INPUTS; i++) {
-            set_long(inputs[i], i);
-            mfut_release(inputs[i]);
-        }
-        check(mfut_value(all, NULL, NULL));
-        mfut_release(all);
-    }
+    for (int done = 0; done < items; done += INPUTS)
+        one_collection(INPUTS);
 }
 
 static void promise_as_request(int items)
@@ -115,23 +120,14 @@ static void promise_as_request(int items)
 static const char bare[] = "a bare generalized request";
 
 const struct row local_rows[] = {
-    {"create, set, read, release", 1, 20000, promise, bare_request, bare, 0.45},
-    {"a link of a 1,000-link chain", 1, 20 * LINKS, chain, bare_request, bare, 0.6},
-    {"one of 10,000 inputs to collect_all", 1, 2 * INPUTS, collection, bare_request, bare, 0.65},
-    {"create, request, set, wait, release", 1, 20000, promise_as_request, bare_request, bare, 1.9},
+    [PROMISE_ROW] = {"create, set, read, release", 20000, promise, bare_request, bare, 0.45},
+    [CHAIN_ROW] = {"a link of a 1,000-link chain", 20 * LINKS, chain, bare_request, bare, 0.6},
+    [COLLECTION_ROW] = {"one of 10,000 inputs to collect_all", 2 * INPUTS, collection, bare_request,
+                        bare, 0.65},
+    [REQUEST_ROW] = {"create, request, set, wait, release", 20000, promise_as_request, bare_request,
+                     bare, 1.9},
     {0},
 };
-
-static double resident_bytes(void)
-{
-    char line[128], *second_field;
-    FILE *file = fopen("/proc/self/statm", "r");
-    if (!file || !fgets(line, sizeof line, file))
-        die("cannot read /proc/self/statm");
-    fclose(file);
-    (void)strtol(line, &second_field, 10);
-    return strtod(second_field, NULL) * (double)sysconf(_SC_PAGESIZE);
-}
 
 double bytes_per_promise(void)
 {

@@ -56,7 +56,7 @@ void pingpong_with_futures(int items)
 }
 
 const struct row pingpong_rows[] = {
-    {"8-byte ping-pong with futures", 2, 1000, pingpong_with_futures, plain_pingpong,
+    {"8-byte ping-pong with futures", 1000, pingpong_with_futures, plain_pingpong,
      "MPI_Irecv, MPI_Send, MPI_Wait", 1.7},
     {0},
 };

@@ -31,13 +31,14 @@ static void past_wrappers(int items)
     bounce(items, PMPI_Send, PMPI_Recv);
 }
 
-const struct row wrapper_rows[] = {
-    {"wrapped ping-pong, nothing pending", 2, 1000, through_wrappers, past_wrappers,
-     "PMPI_Send, PMPI_Recv", 1.05},
-    {0},
-};
+void run_wrappers(void)
+{
+    run_row(&(struct row){"wrapped ping-pong, nothing pending", 1000, through_wrappers,
+                          past_wrappers, "PMPI_Send, PMPI_Recv", 1.05},
+            NULL);
+}
 
-void restart(bool with_thread)
+static void restart(bool with_thread)
 {
     check(mfut_finalize());
     check(mfut_init(&(mfut_options){sizeof(mfut_options), with_thread ? MFUT_PROGRESS_THREAD : 0}));
@@ -64,12 +65,32 @@ static double percent_of_core_while_away(bool receive_pending)
     return 100 * cpu_seconds / seconds;
 }
 
-double percent_of_core_of_idle_thread(void)
+static double percent_of_core_of_idle_thread(void)
 {
     return percent_of_core_while_away(false);
 }
 
-double percent_of_core_of_listening_thread(void)
+static double percent_of_core_of_listening_thread(void)
 {
     return percent_of_core_while_away(true);
+}
+
+/* A process that has had a second thread takes real locks for good, so turning the thread off again
+ * hides part of its cost. The first two rows show all of it, each against plain MPI, and the
+ * first only sets the second's target. */
+void run_progress_thread(void)
+{
+    struct row row = {
+        "futures ping-pong, before any thread", 4000,     pingpong_with_futures, plain_pingpong,
+        "MPI_Irecv, MPI_Send, MPI_Wait",        NO_TARGET};
+    double before = run_row(&row, NULL);
+    row.name = "futures ping-pong, thread on";
+    row.target = isnan(before) ? NO_TARGET : 1.2 * before;
+    run_row(&row, restart);
+    row.target = 1.2;
+    row.baseline = pingpong_with_futures;
+    row.baseline_name = "the same with the thread off again";
+    run_row(&row, restart);
+    run_figure("idle thread, % of a core", percent_of_core_of_idle_thread, 2);
+    run_figure("idle thread, a receive, % of a core", percent_of_core_of_listening_thread, 2);
 }

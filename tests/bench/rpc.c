@@ -1,12 +1,11 @@
 /* Remote calls from rank 0 to rank 1, against the same bytes as plain messages. */
 #include "bench.h"
 
-#include <math.h>
 #include <mfut/rpc.h>
 #include <stdlib.h>
 #include <string.h>
 
-enum { WINDOW = 64, LARGE = 1 << 20 };
+enum { LARGE = 1 << 20 };
 
 static mfut_rpc *rpc;
 static mfut_future *served; /* on rank 1: set when rank 0 has finished a sample */
@@ -79,10 +78,10 @@ static void check_and_release(mfut_future *reply, int64_t expected)
     mfut_release(reply);
 }
 
-static void call_in_windows(int calls, int window, uint64_t flags)
+void call_in_windows(int calls, int window, uint64_t flags)
 {
     const mfut_rpc_call_options options = {.struct_size = sizeof options, .flags = flags};
-    mfut_future *replies[WINDOW];
+    static mfut_future *replies[MOST_AT_ONCE];
     if (serves())
         return;
     for (int64_t first = 0; first < calls; first += window) {
@@ -182,14 +181,14 @@ static void make_fetch_release(int cycles)
 }
 
 const struct row rpc_rows[] = {
-    {"8-byte remote call", 2, 1000, call_one_by_one, plain_pingpong,
-     "MPI_Irecv, MPI_Send, MPI_Wait", 1.8},
-    {"remote call, 64 in flight", 2, 64 * WINDOW, call_many, send_many, "64 sends and 64 replies",
-     2.0},
-    {"remote call, 64 with MFUT_RPC_MORE", 2, 64 * WINDOW, call_many_with_more, send_many,
+    [ONE_CALL_ROW] = {"8-byte remote call", 1000, call_one_by_one, plain_pingpong,
+                      "MPI_Irecv, MPI_Send, MPI_Wait", 1.8},
+    [MANY_CALLS_ROW] = {"remote call, 64 in flight", 64 * WINDOW, call_many, send_many,
+                        "64 sends and 64 replies", 2.0},
+    {"remote call, 64 with MFUT_RPC_MORE", 64 * WINDOW, call_many_with_more, send_many,
      "64 sends and 64 replies", 1.1},
-    {"remote call, 1 MiB lent, 1 MiB back", 2, 8, lend_large, send_large, "a 1 MiB ping-pong", 1.2},
-    {"remote, fetch and release", 2, 500, make_fetch_release, plain_pingpong,
-     "MPI_Irecv, MPI_Send, MPI_Wait", INFINITY},
+    {"remote call, 1 MiB lent, 1 MiB back", 8, lend_large, send_large, "a 1 MiB ping-pong", 1.2},
+    {"remote, fetch and release", 500, make_fetch_release, plain_pingpong,
+     "MPI_Irecv, MPI_Send, MPI_Wait", NO_TARGET},
     {0},
 };

@@ -18,7 +18,13 @@ static void digest(void)
     uint32_t hash = 1;
     for (size_t i = 0; i < BLOCK_WORDS; i++)
         hash = (hash ^ block[i]) * 16777619;
-    blocks_digested += hash != 0; /* a power of an odd number, for a block of zeros */
+    blocks_digested += hash % 2; /* it stays odd, because every word is even */
+}
+
+static void fill_block(void)
+{
+    for (uint32_t i = 0; i < BLOCK_WORDS; i++)
+        block[i] = 2 * i;
 }
 
 static void launch_throttled(mfut_task_fn *launch, int items)
@@ -29,13 +35,6 @@ static void launch_throttled(mfut_task_fn *launch, int items)
     for (int i = 0; i < items; i++)
         check(mfut_throttle_submit(throttle, sizeof block, launch, NULL, NULL));
     check(mfut_throttle_destroy(throttle));
-}
-
-static void wait_and_release(mfut_future *futures[], int count)
-{
-    check(mfut_wait_all(futures, (size_t)count));
-    for (int i = 0; i < count; i++)
-        mfut_release(futures[i]);
 }
 
 /* A pipeline from rank 0 to rank 1. */
@@ -132,25 +131,6 @@ static void tasks_unthrottled(int items)
     check_answer(blocks_digested, items);
 }
 
-void stop_consumer_pool(void)
-{
-    if (consumer_pool)
-        check(mfut_pool_destroy(consumer_pool));
-}
-
-/* The ratios are of times, and the target is 95% of the throughput. */
-const struct row work_rows[] = {
-    {"64 KiB to a rank, throttled to 4", 2, BLOCKS, sends_throttled, sends_unthrottled,
-     "the same with no throttle", 1 / 0.95},
-    {0},
-};
-
-const struct row threaded_rows[] = {
-    {"64 KiB to a pool, throttled to 4", 1, BLOCKS, tasks_throttled, tasks_unthrottled,
-     "the same with no throttle", 1 / 0.95},
-    {0},
-};
-
 static int do_nothing(mfut_future *result, void *arg)
 {
     (void)result;
@@ -176,17 +156,17 @@ static double nanoseconds_per_empty_task(int threads)
     return quantile(samples, TASK_SAMPLES, 0.5);
 }
 
-double empty_task_on_one_thread(void)
+static double empty_task_on_one_thread(void)
 {
     return nanoseconds_per_empty_task(1);
 }
 
-double empty_task_on_every_cpu(void)
+static double empty_task_on_every_cpu(void)
 {
     return nanoseconds_per_empty_task(0);
 }
 
-double percent_of_core_in_timer_wait(void)
+static double percent_of_core_in_timer_wait(void)
 {
     mfut_future *timer;
     double start = MPI_Wtime();
@@ -199,4 +179,27 @@ double percent_of_core_in_timer_wait(void)
     if (seconds < 0.99)
         die("the timer ended early");
     return 100 * cpu_seconds / seconds;
+}
+
+/* The ratios are of times, and the target is 95% of the throughput. */
+static void run_pipeline(const char *name, workload *work, workload *baseline)
+{
+    fill_block();
+    run_row(&(struct row){name, BLOCKS, work, baseline, "the same with no throttle", 1 / 0.95},
+            NULL);
+}
+
+void run_throttle_and_timer(void)
+{
+    run_pipeline("64 KiB to a rank, throttled to 4", sends_throttled, sends_unthrottled);
+    run_figure("a 1 s timer wait, % of a core", percent_of_core_in_timer_wait, 10);
+}
+
+void run_pools(void)
+{
+    run_figure("an empty task, pool of one thread, ns", empty_task_on_one_thread, 1000);
+    run_figure("an empty task, pool on every CPU, ns", empty_task_on_every_cpu, 1000);
+    run_pipeline("64 KiB to a pool, throttled to 4", tasks_throttled, tasks_unthrottled);
+    if (consumer_pool)
+        check(mfut_pool_destroy(consumer_pool));
 }
