@@ -83,3 +83,5 @@ endif
 if WITH_OPENCL
 	@tests/support/launch 2 tests/bench/device '$(ROWS)'
 endif
+
+include tests/bench/peers/Makefile.inc
