@@ -85,3 +85,4 @@ if WITH_OPENCL
 endif
 
 include tests/bench/peers/Makefile.inc
+include tests/bench/report/Makefile.inc
