@@ -16,6 +16,7 @@ EXTRA_DIST = README.md bootstrap docs
 include_HEADERS = include/mfut.h
 pkginclude_HEADERS = \
 	include/mfut/bridge.h \
+	include/mfut/diagnostics.h \
 	include/mfut/future.h \
 	include/mfut/runtime.h \
 	include/mfut/work.h

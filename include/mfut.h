@@ -25,6 +25,7 @@
 #define MFUT_H
 
 #include <mfut/bridge.h>
+#include <mfut/diagnostics.h>
 #include <mfut/future.h>
 #include <mfut/runtime.h>
 #include <mfut/version.h>

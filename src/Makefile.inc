@@ -8,15 +8,20 @@ libmfut_la_SOURCES = \
 	src/base/compiler.h \
 	src/base/error.c \
 	src/base/error.h \
+	src/base/json.c \
+	src/base/json.h \
 	src/base/list.h \
 	src/base/lock.c \
 	src/base/lock.h \
 	src/base/memory.c \
 	src/base/memory.h \
+	src/base/notice.h \
 	src/base/options.c \
 	src/base/options.h \
 	src/base/thread.c \
 	src/base/thread.h \
+	src/base/timeline.c \
+	src/base/timeline.h \
 	src/compose/collect.c \
 	src/compose/shield.c \
 	src/compose/then.c \
@@ -30,6 +35,10 @@ libmfut_la_SOURCES = \
 	src/future/behind.h \
 	src/future/cancel.c \
 	src/future/cancel.h \
+	src/future/describe.c \
+	src/future/describe.h \
+	src/future/dossier.c \
+	src/future/dossier.h \
 	src/future/fence.c \
 	src/future/fence.h \
 	src/future/future.c \
@@ -45,6 +54,10 @@ libmfut_la_SOURCES = \
 	src/future/scope.h \
 	src/future/set.c \
 	src/future/set.h \
+	src/future/trace.c \
+	src/future/trace.h \
+	src/future/unseen.c \
+	src/future/unseen.h \
 	src/future/watch.c \
 	src/grequest/directory.c \
 	src/grequest/directory.h \
@@ -74,13 +87,21 @@ libmfut_la_SOURCES = \
 	src/progress/timer.h \
 	src/progress/wait.c \
 	src/progress/wait.h \
+	src/runtime/diagnostics.c \
+	src/runtime/diagnostics.h \
 	src/runtime/drain.c \
 	src/runtime/drain.h \
+	src/runtime/dump.c \
+	src/runtime/dump.h \
 	src/runtime/extension.c \
 	src/runtime/init.c \
 	src/runtime/settings.c \
 	src/runtime/settings.h \
-	src/runtime/version.c
+	src/runtime/snapshot.c \
+	src/runtime/snapshot.h \
+	src/runtime/version.c \
+	src/runtime/watchdog.c \
+	src/runtime/watchdog.h
 libmfut_la_CPPFLAGS = $(LIBRARY_CPPFLAGS)
 libmfut_la_CFLAGS = $(LIBRARY_CFLAGS)
 libmfut_la_LIBADD = $(MPI_LIBS)

@@ -86,16 +86,42 @@ MFUT_API mfut_future *mfut_ext_promise(void);
 /* Runs fn here and now, as the function of a new future. */
 MFUT_API int mfut_ext_call(const char *call, mfut_task_fn *fn, void *arg, mfut_future **f);
 
+/* A future in words, as in "receive" and " from rank 1, tag 7". The first two are literals. */
+typedef struct {
+    const char *kind;
+    const char *category; /* in a trace */
+    char detail[96];
+} mfut_ext_description;
+
+/* All but the type is the extension's, and is fixed before the future starts. It lives as long. */
+typedef struct {
+    const struct mfut_ext_work_type *type;
+    void *owner;
+    size_t index;
+    int rank;
+    char subject[44];
+} mfut_ext_work;
+
+/* Either function may be NULL. They run on any thread, and the future may have ended by then.
+ * `describe` may take no lock. */
+typedef struct mfut_ext_work_type {
+    const char *kind;
+    void (*describe)(const mfut_ext_work *work, mfut_ext_description *description);
+    void (*cancel)(mfut_future *f, const mfut_ext_work *work);
+} mfut_ext_work_type;
+
 /* A future that only the extension can end. It prepares one; then it either discards it or starts
  * it; puts one outcome into it; and ends it, while callbacks are paused. Until then it needs no
- * reference. `cancel` runs on any thread, and the future may have ended by then. */
-typedef void mfut_ext_cancel_fn(mfut_future *f, void *owner, size_t index);
-MFUT_API mfut_future *mfut_ext_prepare(mfut_ext_cancel_fn *cancel, void *owner, size_t index);
+ * reference. `work` may be NULL. */
+MFUT_API mfut_future *mfut_ext_prepare(const mfut_ext_work_type *type, mfut_ext_work **work);
 MFUT_API void mfut_ext_discard(mfut_future *f);
 MFUT_API void mfut_ext_start(mfut_future *f, mfut_future **handle);
 MFUT_API void mfut_ext_put_error(mfut_future *f, int code, const char *format, ...)
     MFUT_PRINTF(3, 4);
 MFUT_API void mfut_ext_end(mfut_future *f);
+
+/* Keeps the error that has been put from being reported as unseen. */
+MFUT_API void mfut_ext_excuse_error(mfut_future *f);
 
 /* With no memory, these put a failure instead. The second then gives false, and consumes nothing.
  */
@@ -108,8 +134,20 @@ MFUT_API bool mfut_ext_throttle_take(mfut_throttle *t, bool force);
 MFUT_API void mfut_ext_throttle_give_back(mfut_throttle *t);
 MFUT_API void mfut_ext_throttle_limit_bytes(mfut_throttle *t, size_t bytes);
 
+/* As mfut_throttle_destroy, but a failure that no drain has given stays unseen. */
+MFUT_API void mfut_ext_throttle_drop(mfut_throttle *t);
+
 /* From inside a launch, at most once: its slot is also held until `work` has ended. */
 MFUT_API void mfut_ext_throttle_hold_until(mfut_future *result, mfut_future *work);
+
+/* Names a future unless it has a name, or there is no memory. */
+MFUT_API void mfut_ext_suggest_name(mfut_future *f, const char *format, ...) MFUT_PRINTF(2, 3);
+
+/* The first gives 0 unless a trace is being taken. The second puts in it what has gone on from such
+ * a time until now. The category is a literal; `detail` may be NULL. */
+MFUT_API int64_t mfut_ext_trace_time(void);
+MFUT_API void mfut_ext_trace_span(const char *category, const char *name, const char *detail,
+                                  int code, int64_t start);
 
 /* Starts a thread as the core does its own. Gives 0 or an errno. */
 MFUT_API int mfut_ext_start_thread(pthread_t *thread, void *(*run)(void *), void *arg);
@@ -128,6 +166,8 @@ MFUT_API int mfut_ext_require(const char *call, unsigned conditions);
 MFUT_API int mfut_ext_read_options(const char *call, const void *theirs, void *ours, size_t size);
 MFUT_API int mfut_ext_write_stats(const char *call, void *theirs, const void *ours, size_t size);
 MFUT_API int mfut_ext_check_seconds(const char *call, double seconds);
+/* It leaves *count alone if the environment variable is unset or empty. */
+MFUT_API int mfut_ext_read_count(const char *call, const char *variable, size_t *count);
 MFUT_API int mfut_ext_fail_mpi(const char *call, const char *what, int error);
 MFUT_API void mfut_ext_record_error(int code, const char *format, ...) MFUT_PRINTF(2, 3);
 #define mfut_ext_fail(code, ...) (mfut_ext_record_error(code, __VA_ARGS__), (code))

@@ -1,11 +1,13 @@
 #include "base/error.h"
 
 #include "base/memory.h"
+#include "base/notice.h"
 #include "base/thread.h"
 
 #include <stdio.h>
 #include <string.h>
 
+_Atomic int mfi_world_rank;
 THREAD_LOCAL struct last_error mfi_last_error;
 static THREAD_LOCAL char *buffer;
 static THREAD_LOCAL size_t capacity;

@@ -25,9 +25,13 @@ struct exit_hook {
 void mfi_at_thread_exit(struct exit_hook *hook, void (*cleanup)(void));
 
 /* Starts a thread that blocks every signal but faults, so that the application's signals go to its
- * own threads. `attributes` may be NULL. Gives 0 or an errno. */
-int mfi_start_thread(pthread_t *thread, const pthread_attr_t *attributes, void *(*run)(void *),
-                     void *arg);
+ * own threads. `attributes` may be NULL. Debuggers and traces show the name, which has at most 15
+ * characters. Gives 0 or an errno. */
+int mfi_start_thread(pthread_t *thread, const pthread_attr_t *attributes, const char *name,
+                     void *(*run)(void *), void *arg);
+
+/* Records that `what` could not be started, and gives the code for that errno. */
+COLD int mfi_fail_thread(const char *call, const char *what, int error);
 
 /* Only when all slots are used does a thread count anywhere else. */
 INTERNAL struct tallies mfi_tally_slots[];

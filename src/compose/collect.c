@@ -19,6 +19,7 @@ struct collection {
     _Atomic size_t winner;
     size_t winner_value;
     atomic_bool any_failed, any_fenced; /* published by `awaited` */
+    bool needs_all;
     size_t count;
     mfut_future **inputs; /* each with a hold; they lie behind the entries */
     struct entry entries[];
@@ -26,10 +27,14 @@ struct collection {
 
 static const mfut_ext_kind collection_kind = {.name = "a collection", .has_bytes = true};
 
+/* Whoever has looked at the failure of an `all` has dealt with those of all its inputs. */
 static void release_inputs(void *pointer)
 {
     struct collection *collection = pointer;
+    bool seen = load_relaxed(&collection->box->seen) && collection->needs_all;
     free(collection->box->fences);
+    for (size_t i = 0; seen && i < collection->count; i++)
+        outcome_note_seen(&collection->inputs[i]->outcome);
     for (size_t i = 0; i < collection->count; i++)
         mfi_future_unhold(collection->inputs[i]);
 }
@@ -53,13 +58,25 @@ static mfut_future *const *list_inputs(struct producer *producer, size_t *count)
     return collection->inputs;
 }
 
-static const struct producer_type all_type = {.cancel = cancel_inputs,
+static void describe_collection(const struct producer *producer, mfut_ext_description *description)
+{
+    size_t count = ((const struct collection *)producer)->count;
+    (void)snprintf(description->detail, sizeof description->detail, " of %zu", count);
+}
+
+static const struct producer_type all_type = {.kind = "collect_all",
+                                              .describe = describe_collection,
+                                              .cancel = cancel_inputs,
                                               .dispose = release_box,
                                               .inputs = list_inputs,
                                               .needs_all_inputs = true,
                                               .is_passive = true};
-static const struct producer_type any_type = {
-    .cancel = cancel_inputs, .dispose = release_box, .inputs = list_inputs, .is_passive = true};
+static const struct producer_type any_type = {.kind = "collect_any",
+                                              .describe = describe_collection,
+                                              .cancel = cancel_inputs,
+                                              .dispose = release_box,
+                                              .inputs = list_inputs,
+                                              .is_passive = true};
 
 static int check_inputs(const char *call, mfut_future *const futures[], size_t count)
 {
@@ -83,7 +100,8 @@ static struct collection *make_collection(const struct producer_type *type,
         return NULL;
     }
     struct collection *collection = (void *)box->payload;
-    *collection = (struct collection){.box = box, .winner = NO_WINNER, .count = count};
+    *collection = (struct collection){
+        .box = box, .winner = NO_WINNER, .needs_all = type->needs_all_inputs, .count = count};
     collection->inputs = (void *)&collection->entries[count];
     if (count)
         memcpy(collection->inputs, futures, count * sizeof(mfut_future *));

@@ -1,13 +1,17 @@
 /* Children that run a function on their parent's outcome. */
 #include "future/fence.h"
 #include "future/set.h"
+#include "future/trace.h"
 
 static void run_then(struct watcher *watcher, mfut_future *parent)
 {
     mfut_future *child = container_of(watcher, mfut_future, own.watcher);
     struct fence_frame frame = fences_enter(parent);
     unsigned errors = result_open(child);
-    result_finish(child, child->own.then(parent, child, child->own.arg), parent, errors);
+    int64_t start = trace_time();
+    int code = child->own.then(parent, child, child->own.arg);
+    trace_run("callback", child, parent, start);
+    result_finish(child, code, parent, errors);
     fences_leave(frame);
 }
 

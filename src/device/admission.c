@@ -2,25 +2,7 @@
 
 #include "device/finish.h"
 
-#include <errno.h>
 #include <time.h>
-
-static int read_max_inflight(const char *call, size_t *most)
-{
-    static const char spaces[] = " \t\r\n";
-    const char *setting = getenv("MFUT_MAX_INFLIGHT");
-    if (!setting || !setting[strspn(setting, spaces)])
-        return 0;
-    char *end = NULL;
-    errno = 0;
-    long long value = strtoll(setting, &end, 10);
-    if (errno || value < 1 || end[strspn(end, spaces)])
-        return fail(MFUT_ERR_ARG,
-                    "%s: MFUT_MAX_INFLIGHT is \"%s\"; set it to a whole number from 1", call,
-                    setting);
-    *most = (size_t)value;
-    return 0;
-}
 
 int mfi_ensure_throttle(const char *call, mfut_device *device)
 {
@@ -32,7 +14,7 @@ int mfi_ensure_throttle(const char *call, mfut_device *device)
     mfi_join_progress();
     device->stats.stalls = 0;
     device->stats.stall_seconds = 0;
-    code = read_max_inflight(call, &options.max_inflight);
+    code = mfut_ext_read_count(call, "MFUT_MAX_INFLIGHT", &options.max_inflight);
     return code ? code : mfut_throttle_create(&options, &device->throttle);
 }
 
@@ -82,6 +64,7 @@ static int take_slot(const char *call, mfut_device *device, mfut_ext_pause *paus
         (mfi_finish_works(device) && mfut_ext_throttle_take(device->throttle, false)))
         return 0;
     double start = seconds_now();
+    int64_t traced_from = mfut_ext_trace_time();
     int code = 0;
     device->stats.stalls++;
     for (bool taken = false; !code && !taken;) {
@@ -90,6 +73,8 @@ static int take_slot(const char *call, mfut_device *device, mfut_ext_pause *paus
         taken = !code && mfut_ext_throttle_take(device->throttle, force);
     }
     device->stats.stall_seconds += seconds_now() - start;
+    if (traced_from)
+        mfut_ext_trace_span("throttle", "waiting for a slot", device->name, code, traced_from);
     return code;
 }
 

@@ -272,6 +272,7 @@ static int dispatch(const char *name, mfut_tensor *const inputs[], size_t count,
         return code;
     }
     work->scratch = application;
+    work->title = op->name;
     return apply(work, inputs, pause, output);
 }
 

@@ -107,6 +107,8 @@ static void end_future(struct work *work)
                  work->future,
                  &(mfut_ext_value){NULL, block->memory, work->result_size, block, put_block_back}))
         work->blocks = block->next;
+    if (work->future_is_private)
+        mfut_ext_excuse_error(work->future);
     mfut_ext_end(work->future);
 }
 
@@ -138,6 +140,9 @@ static bool finish_stream(mfut_stream *stream)
         STAILQ_REMOVE_HEAD(&stream->works, link);
         settle_fault(work, code);
         work->finished = any = true;
+        if (work->traced_from)
+            mfut_ext_trace_span("device", work->title, stream->device->name, work->fault.code,
+                                work->traced_from);
         if (work->future)
             end_future(work);
         let_go(work);
@@ -163,8 +168,9 @@ bool mfi_finish_works(mfut_device *device)
 
 bool mfi_await_any_work(mfut_device *device, mfut_ext_pause *pause)
 {
+    static const mfut_ext_work_type type = {.kind = "end of any device work"};
     struct work_waiter waiter = {.future =
-                                     device->unfinished ? mfut_ext_prepare(NULL, NULL, 0) : NULL};
+                                     device->unfinished ? mfut_ext_prepare(&type, NULL) : NULL};
     mfut_future *f = NULL;
     if (!waiter.future)
         return false;
@@ -219,7 +225,7 @@ static void stop_devices(mfut_ext_source *source)
         device->throttle = NULL;
         mfi_devices_unlock(&pause);
         if (throttle)
-            (void)mfut_throttle_destroy(throttle);
+            mfut_ext_throttle_drop(throttle);
         mfi_devices_lock(&pause);
     }
     mfi_devices_unlock(&pause);

@@ -207,7 +207,9 @@ int mfut_tensor_irecv(mfut_tensor *t, int source, int tag, MPI_Comm comm, mfut_f
     code = mfut_irecv(message->block->memory, message->count, message->type, source, tag, comm,
                       &message->first);
     mfi_devices_lock(&pause);
-    if (!code)
+    if (code)
+        (void)mfut_set_result(gate, NULL, 0);
+    else
         (void)mfut_set_from(gate, message->first);
     mfut_release(gate);
     (void)conclude(0, message, received, &pause, code ? NULL : f);

@@ -178,8 +178,8 @@ static int load_listed_plugins(const char *call)
         return fail_nomem(call);
     int code = 0;
     for (char *rest = paths, *path; !code && (path = strsep(&rest, ":"));) {
-        path += strspn(path, " \t");
-        for (size_t length = strlen(path); length > 0 && strchr(" \t", path[length - 1]);)
+        path += strspn(path, " \t\r\n");
+        for (size_t length = strlen(path); length > 0 && strchr(" \t\r\n", path[length - 1]);)
             path[--length] = '\0';
         code = path[0] ? mfut_backend_load(path) : 0;
     }

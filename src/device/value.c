@@ -105,6 +105,7 @@ static int mark_device(const char *call, struct bundle *bundle, mfut_device *dev
     for (size_t i = 0; !code && i < bundle->count; i++)
         if (bundle->tensors[i]->device == device)
             code = mfi_work_access(work, bundle->tensors[i], ACCESS_READ);
+    work->future_is_private = true;
     code = mfi_work_commit_with_future(work, code, &bundle->futures[bundle->mark_count]);
     if (!code)
         bundle->marks[bundle->mark_count++] = work_retain(work);

@@ -12,7 +12,12 @@ int mfi_work_begin(const char *call, mfut_stream *stream, size_t room, struct wo
     struct work *made = room < PTRDIFF_MAX / 2 / each ? malloc(sizeof *made + room * each) : NULL;
     if (!made)
         return fail_nomem(call);
-    *made = (struct work){.references = 1, .call = call, .stream = stream, .answers_from = NO_WORK};
+    *made = (struct work){.references = 1,
+                          .call = call,
+                          .title = call,
+                          .traced_from = mfut_ext_trace_time(),
+                          .stream = stream,
+                          .answers_from = NO_WORK};
     made->tensors = (void *)&made->sources[room];
     *work = made;
     return 0;
@@ -55,9 +60,28 @@ int mfi_work_commit(struct work *work, int code)
     return code;
 }
 
+static void describe_work(const mfut_ext_work *work, mfut_ext_description *description)
+{
+    const mfut_device *device = work->owner; /* which is never freed */
+    (void)snprintf(description->detail, sizeof description->detail, " of %s on %s", work->subject,
+                   device->name);
+}
+
+static mfut_future *prepare_future(const struct work *work)
+{
+    static const mfut_ext_work_type type = {.kind = "device work", .describe = describe_work};
+    mfut_ext_work *facts = NULL;
+    mfut_future *f = mfut_ext_prepare(&type, &facts);
+    if (f) {
+        facts->owner = work->stream->device;
+        *stpncpy(facts->subject, work->call, sizeof facts->subject - 1) = '\0';
+    }
+    return f;
+}
+
 int mfi_work_commit_with_future(struct work *work, int code, mfut_future **handle)
 {
-    mfut_future *f = code ? NULL : mfut_ext_prepare(NULL, NULL, 0);
+    mfut_future *f = code ? NULL : prepare_future(work);
     code = mfi_work_commit(work, code || f ? code : fail_nomem(work->call));
     if (!code) {
         work->future = f;
@@ -75,6 +99,7 @@ int mfi_mark(const char *call, mfut_stream *stream, uint64_t *first, mfut_future
     if (code)
         return code;
     work->answers_from = first ? *first : NO_WORK;
+    work->future_is_private = !first;
     code = f ? mfi_work_commit_with_future(work, 0, f) : mfi_work_commit(work, 0);
     if (first && !code)
         *first = stream->next_number;

@@ -25,12 +25,15 @@ struct host_call {
 struct work {
     STAILQ_ENTRY(work) link;
     size_t references; /* one is its stream's, until it has finished */
-    const char *call;  /* for messages while it is being built */
+    const char *call;  /* a literal, for messages */
+    const char *title; /* for traces: the call, or the name of an operator, which is never freed */
+    int64_t traced_from; /* or 0 */
     mfut_stream *stream;
     uint64_t number;
     uint64_t answers_from; /* it also fails if its stream's works from this one did; or NO_WORK */
     bool has_event, finished, holds_slot;
-    bool refused; /* the call that built it has reported a failure */
+    bool refused;           /* the call that built it has reported a failure */
+    bool future_is_private; /* the program learns of its failure in other ways, if it cares */
     void *event;
     struct fault fault;
     struct host_call host;

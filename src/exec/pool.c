@@ -57,7 +57,7 @@ static int start_thread(mfut_pool *pool)
 {
     pthread_t thread;
     mfi_pool_retain(pool);
-    int error = mfi_start_thread(&thread, &pool->attributes, serve, pool);
+    int error = mfi_start_thread(&thread, &pool->attributes, "mfut pool", serve, pool);
     if (error) {
         spin_lock(&pool->lock);
         pool->threads--;

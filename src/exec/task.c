@@ -4,6 +4,7 @@
 #include "future/behind.h"
 #include "future/fence.h"
 #include "future/set.h"
+#include "future/trace.h"
 #include "progress/progress.h"
 
 FITS_IN_CELL(struct task);
@@ -36,8 +37,10 @@ void mfi_task_run(struct task *task)
     scope.depth = 1;
     struct fence_frame frame = fences_enter(parent);
     unsigned errors = result_open(result);
+    int64_t start = trace_time();
     int code = parent ? result->own.then(parent, result, result->own.arg)
                       : result->own.task(result, result->own.arg);
+    trace_run("task", result, parent, start);
     if (parent)
         finish_child(result, code, parent, errors);
     else
@@ -65,7 +68,10 @@ static void free_task(struct producer *producer)
     cell_free(task_of(producer));
 }
 
-static const struct producer_type task_type = {.cancel = cancel_task, .dispose = free_task};
+static const struct producer_type task_type = {.kind = "task",
+                                               .while_queued = ": queued in its pool",
+                                               .cancel = cancel_task,
+                                               .dispose = free_task};
 
 static bool run_if_queued(struct producer *producer, void *pool)
 {
@@ -90,7 +96,7 @@ bool mfi_task_help(mfut_pool *pool, mfut_future *f)
 static void enqueue(struct task *task)
 {
     if (!mfi_pool_enqueue(task))
-        skip(task, outcome_of_literal(MFUT_ERR_LIMIT, "no thread could be started for the task"));
+        skip(task, mfi_outcome_format(MFUT_ERR_LIMIT, "no thread could be started for the task"));
 }
 
 static int make_task(const char *call, mfut_pool *pool, void *arg, struct task **made)

@@ -4,6 +4,7 @@
 #include "future/cancel.h"
 #include "future/fence.h"
 #include "future/set.h"
+#include "future/trace.h"
 
 #include <sched.h>
 
@@ -92,13 +93,19 @@ static void launch_and_unlock(mfut_throttle *t, struct item *item)
     item->stage = ITEM_LAUNCHED;
     step_over(t, &t->next_to_launch, item);
     t->launcher = &mfi_scope;
+    bool waited = item->waited;
     spin_unlock(&t->lock);
+    if (is_tracing() && waited)
+        mfi_trace_queueing("throttle", result);
     if (has_flag(result, FLAG_CANCEL_REQUESTED)) {
         future_end_with(result, outcome_cancelled());
         return;
     }
     unsigned errors = result_open(result);
-    result_finish(result, result->own.task(result, result->own.arg), NULL, errors);
+    int64_t start = trace_time();
+    int code = result->own.task(result, result->own.arg);
+    trace_run("launch", result, NULL, start);
+    result_finish(result, code, NULL, errors);
 }
 
 /* One launch a turn, so that an item which ends at once frees its memory before the next. */
@@ -278,6 +285,7 @@ static void accept_item(mfut_throttle *t, struct item *item, bool waits)
         return;
     }
     item->stage = ITEM_QUEUED;
+    item->waited = true;
     if (!t->next_to_grant)
         t->next_to_grant = &item->node;
     account_for_waiting(t);
@@ -323,7 +331,10 @@ static void start_item(mfut_throttle *t, struct item *item, mfut_future **handle
 int mfut_throttle_submit(mfut_throttle *t, size_t bytes, mfut_task_fn *launch, void *arg,
                          mfut_future **f)
 {
-    static const struct producer_type type = {.cancel = cancel_item, .dispose = free_item};
+    static const struct producer_type type = {.kind = "launch",
+                                              .while_queued = ": queued in its throttle",
+                                              .cancel = cancel_item,
+                                              .dispose = free_item};
     static const struct watcher_type first = {give_slot_back, WATCHER_CALLBACK};
     clear_output(f);
     if (!t || !launch)

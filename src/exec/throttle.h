@@ -26,7 +26,7 @@ struct item {
     size_t bytes;
     uint32_t pins; /* while not zero, the item has a hold on its future */
     uint8_t stage;
-    bool holds_slot;
+    bool holds_slot, waited;
     bool has_tail; /* the launch's arg has been replaced by a held future, which keeps the slot */
 };
 

@@ -65,8 +65,8 @@ static int prepare(const char *call, mfut_throttle *t, mfut_future **f, void **c
 
 int mfut_throttle_ready(mfut_throttle *t, mfut_future **f)
 {
-    static const struct producer_type type = {.cancel = cancel_room_waiter,
-                                              .dispose = free_room_waiter};
+    static const struct producer_type type = {
+        .kind = "room in a throttle", .cancel = cancel_room_waiter, .dispose = free_room_waiter};
     mfut_future *ready = NULL;
     void *cell = NULL;
     clear_output(f);
@@ -140,8 +140,10 @@ static void free_drain(struct producer *producer)
 
 int mfut_throttle_drain(mfut_throttle *t, mfut_future **f)
 {
-    static const struct producer_type type = {
-        .cancel = cancel_drained_items, .dispose = free_drain, .is_passive = true};
+    static const struct producer_type type = {.kind = "drain of a throttle",
+                                              .cancel = cancel_drained_items,
+                                              .dispose = free_drain,
+                                              .is_passive = true};
     mfut_future *drained = NULL;
     void *cell = NULL;
     clear_output(f);
@@ -179,6 +181,16 @@ static bool is_empty(void *arg)
     return empty;
 }
 
+static void await_items(mfut_throttle *t)
+{
+    struct bell *bell = mfi_bell_for_waiting();
+    spin_lock(&t->lock);
+    t->destroyer = bell;
+    spin_unlock(&t->lock);
+    while (!is_empty(t))
+        mfi_block_until(&(struct condition){is_empty, t, bell, NULL, NEVER});
+}
+
 int mfut_throttle_destroy(mfut_throttle *t)
 {
     if (!t)
@@ -186,13 +198,14 @@ int mfut_throttle_destroy(mfut_throttle *t)
     int code = check_not_in_callback(__func__);
     if (code)
         return code;
-    struct bell *bell = mfi_bell_for_waiting();
-    spin_lock(&t->lock);
-    t->destroyer = bell;
-    spin_unlock(&t->lock);
-    while (!is_empty(t))
-        mfi_block_until(&(struct condition){is_empty, t, bell, NULL, NEVER});
+    await_items(t);
     code = outcome_report(&t->open_epoch->failure);
     mfi_throttle_release(t);
     return code;
+}
+
+void mfut_ext_throttle_drop(mfut_throttle *t)
+{
+    await_items(t);
+    mfi_throttle_release(t);
 }

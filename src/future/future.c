@@ -1,6 +1,7 @@
 /* Creating, referring to and freeing futures. */
 #include "future/future.h"
 
+#include "future/dossier.h"
 #include "future/set.h"
 
 int mfut_create(mfut_future **f)
@@ -34,7 +35,7 @@ void mfut_release(mfut_future *f)
         return;
     spin_lock(&f->lock);
     if (--f->handles == 0 && unlikely(is_unset_promise(f)))
-        mfi_abandon_and_unlock(f, "abandoned: the promise's last handle was released unset");
+        mfi_abandon_and_unlock(f);
     else
         unlock_and_free_if_unused(f);
 }
@@ -43,6 +44,8 @@ void mfi_future_free_slow(mfut_future *f)
 {
     struct box *box = outcome_box(&f->outcome);
     struct producer *producer = f->producer;
+    if (unlikely(load_relaxed(&f->dossier)))
+        mfi_dossier_close(f);
     slot_free(SLAB_FUTURES, f);
     if (producer)
         producer->type->dispose(producer);

@@ -8,6 +8,7 @@
 #include "base/list.h"
 #include "base/memory.h"
 #include "base/thread.h"
+#include "base/timeline.h"
 #include "future/outcome.h"
 #include "future/policy.h"
 
@@ -37,7 +38,8 @@ enum {
     FLAG_WATCHER_LENT = 8,     /* and has done so */
     FLAG_HANDLER_RUNNING = 16, /* whoever runs the cancel handler will run the watchers too */
     FLAG_PROMISE = 32,         /* made by mfut_create */
-    FLAG_RELAYS_TAKEN = 64
+    FLAG_RELAYS_TAKEN = 64,
+    FLAG_HANDLES_CALL = 128 /* made by mfut_ext_call */
 };
 
 /* Watchers run in the order attached, with one exception. Where callbacks have to wait, for
@@ -78,6 +80,10 @@ struct producer_type {
     void (*dispose)(struct producer *producer);
     /* Gives the inputs of a collection. NULL for other work. */
     mfut_future *const *(*inputs)(struct producer *producer, size_t *count);
+    /* For dumps and traces. `describe` may be NULL, and reads only what never changes. */
+    const char *kind;
+    void (*describe)(const struct producer *producer, mfut_ext_description *description);
+    const char *while_queued; /* what a dump adds while it has no upstream and is not running */
     bool needs_all_inputs;
     bool cancel_is_callback;
     bool is_polled;  /* it is the first member of a struct pollable */
@@ -97,8 +103,9 @@ struct mfut_future {
     _Atomic uint8_t state;
     _Atomic uint8_t role;
     _Atomic uint8_t flags;
-    uint32_t handles; /* the application's references */
-    uint32_t holds;   /* the library's */
+    uint32_t handles;         /* the application's references */
+    uint32_t holds;           /* the library's */
+    _Atomic uint32_t dossier; /* 0 for none, and in a free slot; guarded by the dossiers' mutex */
     _Alignas(16) struct outcome outcome;
     struct list watchers;
     union {
@@ -162,11 +169,15 @@ static inline void future_set_producer(mfut_future *f, struct producer *producer
     f->producer = producer;
 }
 
+COLD void mfi_trace_creation(mfut_future *f);
+
 /* Makes f pending, and puts a handle out unless that is declined. From here on mfut_finalize may
  * find and cancel it; the release pairs with mfi_future_try_hold. */
 HOT_INLINE void future_publish(mfut_future *f, mfut_future **handle)
 {
     f->handles = handle != NULL;
+    if (is_tracing())
+        mfi_trace_creation(f);
     tally(TALLY_CREATED);
     store_release(&f->state, STATE_PENDING);
     if (handle)
@@ -192,7 +203,7 @@ HOT_INLINE void unlock_settled(mfut_future *f)
     store_relaxed(&f->state, STATE_FREE);
     spin_unlock(&f->lock);
     tally(TALLY_FREED);
-    if (unlikely(f->producer || outcome_box(&f->outcome)))
+    if (unlikely(f->producer || outcome_box(&f->outcome) || load_relaxed(&f->dossier)))
         mfi_future_free_slow(f);
     else
         slot_free(SLAB_FUTURES, f);
@@ -231,9 +242,8 @@ HOT_INLINE void agenda_add_future(struct agenda *agenda, mfut_future *f)
     agenda->last_future = f;
 }
 
-/* Ends a locked future whose outcome is in place, and unlocks it. Gives true if the caller now has
- * the duty to run its watchers. The releases pair with future_has_ended. */
-HOT_INLINE bool end_and_unlock(mfut_future *f)
+/* The releases pair with future_has_ended. */
+HOT_INLINE bool end_untraced_and_unlock(mfut_future *f)
 {
     bool handler_running = has_flag(f, FLAG_HANDLER_RUNNING);
     if (f->watchers.first || unlikely(handler_running)) {
@@ -245,6 +255,15 @@ HOT_INLINE bool end_and_unlock(mfut_future *f)
     unlock_settled(f);
     tally(TALLY_SETTLED);
     return false;
+}
+
+COLD bool mfi_end_traced_and_unlock(mfut_future *f);
+
+/* Ends a locked future whose outcome is in place, and unlocks it. Gives true if the caller now has
+ * the duty to run its watchers. */
+HOT_INLINE bool end_and_unlock(mfut_future *f)
+{
+    return is_tracing() ? mfi_end_traced_and_unlock(f) : end_untraced_and_unlock(f);
 }
 
 /* Ends an automatic future whose outcome is in place. Its watchers run when the innermost scope,

@@ -1,14 +1,24 @@
 #include "future/outcome.h"
 
 #include "base/memory.h"
+#include "future/unseen.h"
 
 const mfut_ext_kind mfi_object_kind = {.name = "an object"};
+
+static void free_box(struct box *box)
+{
+    free(box->name);
+    free(box);
+}
 
 static void destroy_contents(struct job *job)
 {
     struct box *box = container_of(job, struct box, disposal);
-    box->destroy(box->owned);
-    free(box);
+    if (box->destroy)
+        box->destroy(box->owned);
+    else
+        mfi_report_unseen(box);
+    free_box(box);
 }
 
 struct box *mfi_box_create(size_t size)
@@ -47,18 +57,28 @@ struct box *mfi_box_of_value(const mfut_ext_value *value)
 
 void mfi_box_dispose(struct box *box)
 {
-    if (box->destroy)
+    if (box->destroy || (box->failure && !load_relaxed(&box->seen)))
         mfi_job_run(&box->disposal);
     else
-        free(box);
+        free_box(box);
+}
+
+/* `message` may be NULL. */
+static struct outcome outcome_of_message(int code, const char *message)
+{
+    struct box *box = message ? mfi_box_of_copy(message, strlen(message) + 1) : NULL;
+    if (!box)
+        return outcome_of_literal(code, mfut_strerror(code));
+    box->failure = code == MFUT_ERR_CANCELLED ? 0 : code;
+    return outcome_of_box(code, box);
 }
 
 struct outcome mfi_outcome_vformat(int code, const char *format, va_list arguments)
 {
     char *text = format ? mfi_vformat(format, arguments) : NULL;
-    struct box *box = text ? mfi_box_of_copy(text, strlen(text) + 1) : NULL;
+    struct outcome outcome = outcome_of_message(code, format ? text : mfut_strerror(code));
     free(text);
-    return box ? outcome_of_box(code, box) : outcome_of_literal(code, mfut_strerror(code));
+    return outcome;
 }
 
 struct outcome mfi_outcome_format(int code, const char *format, ...)
@@ -76,9 +96,22 @@ struct outcome mfi_outcome_pass_failure(const struct outcome *failure)
     if (!box)
         return outcome_of_literal(failure->code, mfi_outcome_message(failure));
     if (box->kind)
-        return mfi_outcome_format(failure->code, "%s", mfi_outcome_message(failure));
+        return mfi_outcome_renew_failure(failure);
     counter_add(&box->references, 1);
     return outcome_of_box(failure->code, box);
+}
+
+struct outcome mfi_outcome_renew_failure(const struct outcome *failure)
+{
+    outcome_note_seen(failure);
+    return outcome_box(failure) ? outcome_of_message(failure->code, mfi_outcome_message(failure))
+                                : outcome_of_literal(failure->code, mfi_outcome_message(failure));
+}
+
+void mfi_outcome_report_failure(const struct outcome *failure)
+{
+    outcome_note_seen(failure);
+    mfi_record_error(failure->code, "%s", mfi_outcome_message(failure));
 }
 
 const char *mfi_outcome_message(const struct outcome *outcome)

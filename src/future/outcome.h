@@ -10,7 +10,7 @@
 #include <mpi.h>
 #include <string.h>
 
-/* Never changed once a future has ended with it, apart from the references. */
+/* Never changed once a future has ended with it, apart from the references, `seen` and `name`. */
 struct box {
     _Atomic size_t references;
     const mfut_ext_kind *kind; /* what `owned` is; NULL for plain bytes or a message */
@@ -21,6 +21,9 @@ struct box {
     size_t fence_count;       /* 1 if its kind has a fence, and otherwise the length of `fences` */
     struct box **fences;
     struct job disposal;
+    int failure;       /* the code to report, if the box is freed unseen; or 0 */
+    atomic_bool seen;  /* this and the next are read after the last reference has gone */
+    char *name;        /* for that report; guarded by the dossiers' mutex */
     MPI_Status status; /* if the outcome says so */
     _Alignas(max_align_t) unsigned char payload[];
 };
@@ -115,6 +118,9 @@ struct outcome mfi_outcome_format(int code, const char *format, ...) MFUT_PRINTF
 /* The same code and message, without the status or the inputs that `failure` may carry. */
 struct outcome mfi_outcome_pass_failure(const struct outcome *failure);
 
+/* The same as a new failure, which is unseen even if the old one has been looked at. */
+struct outcome mfi_outcome_renew_failure(const struct outcome *failure);
+
 HOT_INLINE struct outcome outcome_share(const struct outcome *outcome)
 {
     if (outcome_box(outcome))
@@ -146,11 +152,29 @@ static inline const MPI_Status *outcome_status(const struct outcome *outcome)
     return outcome->form == FORM_BOX_WITH_STATUS ? &outcome->box->status : NULL;
 }
 
+/* Notes that somebody has looked at a failure, or has taken over the duty to. */
+HOT_INLINE void outcome_note_seen(const struct outcome *outcome)
+{
+    if (unlikely(outcome->code) && outcome_box(outcome))
+        store_relaxed(&outcome->box->seen, true);
+}
+
+/* Drops an outcome that no future was given. */
+static inline void outcome_withdraw(const struct outcome *outcome)
+{
+    outcome_note_seen(outcome);
+    outcome_drop(outcome);
+}
+
+COLD void mfi_outcome_report_failure(const struct outcome *failure);
+
 /* Returns the code, and makes a failure the thread's last error. */
 HOT_INLINE int outcome_report(const struct outcome *outcome)
 {
     int code = outcome->code;
-    return likely(code == 0) ? 0 : fail(code, "%s", mfi_outcome_message(outcome));
+    if (unlikely(code))
+        mfi_outcome_report_failure(outcome);
+    return code;
 }
 
 #endif

@@ -7,7 +7,10 @@ bool mfut_done(const mfut_future *f)
 
 const char *mfut_error_message(const mfut_future *f)
 {
-    return mfut_done(f) ? mfi_outcome_message(&f->outcome) : "";
+    if (!mfut_done(f))
+        return "";
+    outcome_note_seen(&f->outcome);
+    return mfi_outcome_message(&f->outcome);
 }
 
 static int fail_kind(const char *call, const mfut_future *f, const char *wanted)

@@ -37,7 +37,7 @@ HOT_INLINE void commit_and_unlock(mfut_future *f)
 static int consume_refused(const char *call, const mfut_future *f, int code,
                            const struct outcome *outcome)
 {
-    outcome_drop(outcome);
+    outcome_withdraw(outcome);
     if (!f)
         return fail_null(call, "the future");
     mfi_explain_refusal(call, code);
@@ -55,10 +55,29 @@ static int set_outcome(const char *call, mfut_future *f, struct outcome outcome)
     return 0;
 }
 
-void mfi_abandon_and_unlock(mfut_future *promise, const char *why)
+/* Only a message in a box can be reported as unseen, and no box can be made under the lock. With no
+ * handle left, a function that was lent the promise could still set it meanwhile. */
+void mfi_abandon_and_unlock(mfut_future *promise)
 {
-    promise->outcome = outcome_of_literal(MFUT_ERR_ABANDONED, why);
-    commit_and_unlock(promise);
+    static const char why[] = "abandoned: the promise's last handle was released unset";
+    if (!promise->watchers.first) {
+        promise->outcome = outcome_of_literal(MFUT_ERR_ABANDONED, why);
+        commit_and_unlock(promise);
+        return;
+    }
+    promise->holds++;
+    spin_unlock(&promise->lock);
+    struct outcome outcome = mfi_outcome_format(MFUT_ERR_ABANDONED, "%s", why);
+    spin_lock(&promise->lock);
+    if (promise->handles == 0 && is_unset_promise(promise)) {
+        promise->outcome = outcome;
+        promise->holds--;
+        commit_and_unlock(promise);
+        return;
+    }
+    spin_unlock(&promise->lock);
+    outcome_withdraw(&outcome);
+    mfi_future_unhold(promise);
 }
 
 static NOINLINE int set_large_result(const char *call, mfut_future *f, const void *data,
@@ -176,11 +195,11 @@ static struct outcome outcome_of_code(int code, const mfut_future *parent, unsig
     if (code == 0)
         return (struct outcome){.form = FORM_INLINE};
     if (code == MFUT_ERR_PENDING)
-        return outcome_of_literal(MFUT_ERR_STATE,
+        return mfi_outcome_format(MFUT_ERR_STATE,
                                   "a function returned MFUT_ERR_PENDING, which is never an "
                                   "outcome; to end later, link the result with mfut_set_from");
     if (parent && code == parent->outcome.code)
-        return mfi_outcome_pass_failure(&parent->outcome);
+        return mfi_outcome_renew_failure(&parent->outcome);
     if (code == mfi_last_error.code && mfi_last_error.serial != errors_before)
         return mfi_outcome_format(code, "%s", mfut_last_error());
     return mfi_outcome_format(code, "a function returned %d (%s)", code, mfut_strerror(code));

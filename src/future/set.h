@@ -10,8 +10,8 @@ HOT_INLINE bool is_unset_promise(const mfut_future *f)
     return load_relaxed(&f->state) == STATE_PENDING && load_relaxed(&f->role) == ROLE_PROMISE;
 }
 
-/* Fails a locked, unset promise. `why` is a literal. */
-void mfi_abandon_and_unlock(mfut_future *promise, const char *why);
+/* Fails a locked, unset promise whose last handle has gone. */
+void mfi_abandon_and_unlock(mfut_future *promise);
 
 /* Under the lock: why f cannot be set, or 0. */
 HOT_INLINE int refusal_to_set(const mfut_future *f)

@@ -1,5 +1,6 @@
 /* Attaching watchers to futures, and running them. */
 #include "future/fence.h"
+#include "future/trace.h"
 
 static struct watcher *watcher_at(struct node *node)
 {
@@ -118,7 +119,9 @@ static void run_callback(struct watcher *watcher, mfut_future *f)
 {
     struct continuation continuation = consume(watcher, f);
     struct fence_frame frame = fences_enter(f);
+    int64_t start = trace_time();
     continuation.callback(f, continuation.arg);
+    trace_run("callback", f, f, start);
     fences_leave(frame);
 }
 

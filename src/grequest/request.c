@@ -44,6 +44,7 @@ HOT_INLINE void complete(struct request *request)
 
 static COLD char *copy_complaint(const struct outcome *outcome)
 {
+    outcome_note_seen(outcome);
     static const char format[] = "mfut: the future of an MPI request failed with code %d: %s\n";
     const char *message = mfi_outcome_message(outcome);
     size_t size = sizeof format + sizeof "-2147483648" + strlen(message);
@@ -274,7 +275,9 @@ int mfut_mpi_status(const mfut_future *f, MPI_Status *status)
     if (!status || status == MPI_STATUS_IGNORE)
         return fail_null(__func__, "the place for the status");
     int code = check_ended("mfut_mpi_status", f);
-    if (!code)
-        status_of_outcome(&f->outcome, status);
-    return code;
+    if (code)
+        return code;
+    outcome_note_seen(&f->outcome);
+    status_of_outcome(&f->outcome, status);
+    return 0;
 }

@@ -1,17 +1,28 @@
 #include "mpi/operation.h"
 
 #include "base/options.h"
+#include "future/describe.h"
 #include "progress/budget.h"
 #include "progress/progress.h"
 
 MPI_Status mfi_empty_status;
 
+enum form_of_operation { SEND, RECEIVE, ANY_REQUEST, PERSISTENT_ROUND };
+
+static const struct {
+    const char *in_errors, *kind;
+} words[] = {[SEND] = {"MPI_Isend", "send"},
+             [RECEIVE] = {"MPI_Irecv", "receive"},
+             [ANY_REQUEST] = {"an MPI request", "MPI request"},
+             [PERSISTENT_ROUND] = {"a round of a persistent request", "persistent request"}};
+
 struct operation {
     struct pollable pollable;
     MPI_Request request;
-    const char *what;
+    MPI_Comm comm; /* this and the next two: of a send or a receive, for dumps and traces */
+    int rank, tag;
+    uint8_t form;
     bool cancellable; /* and not cancelled yet */
-    bool borrowed;    /* a persistent request that stays the caller's */
 };
 FITS_IN_CELL(struct operation);
 
@@ -83,27 +94,43 @@ static bool poll_operation(struct pollable *pollable)
 
     struct outcome *outcome = &pollable->producer.future->outcome;
     if (unlikely(status.MPI_ERROR != MPI_SUCCESS)) {
-        *outcome = mfi_outcome_of_mpi_failure(operation->what, &status);
+        *outcome = mfi_outcome_of_mpi_failure(words[operation->form].in_errors, &status);
     } else {
         int cancelled = 0;
         PMPI_Test_cancelled(&status, &cancelled);
         *outcome = (struct outcome){
             .status = status, .code = cancelled ? MFUT_ERR_CANCELLED : 0, .form = FORM_STATUS};
     }
-    if (unlikely(operation->request != MPI_REQUEST_NULL) && !operation->borrowed)
+    if (unlikely(operation->request != MPI_REQUEST_NULL) && operation->form != PERSISTENT_ROUND)
         MPI_Request_free(&operation->request);
     return true;
 }
 
+static void describe_operation(const struct producer *producer, mfut_ext_description *description)
+{
+    const struct operation *operation = (const struct operation *)producer;
+    description->kind = words[operation->form].kind;
+    if (operation->form == SEND || operation->form == RECEIVE)
+        mfi_describe_envelope(description, operation->form == SEND ? "to" : "from", operation->rank,
+                              operation->tag, operation->comm);
+}
+
+HOT_INLINE void note_envelope(struct operation *operation, int rank, int tag, MPI_Comm comm)
+{
+    operation->rank = rank;
+    operation->tag = tag;
+    operation->comm = comm;
+}
+
 static const struct pollable_type operation_type = {
-    POLLABLE_PRODUCER(mfi_pollable_hurry, mfi_pollable_free_cell), QUEUE_REQUESTS, poll_operation};
+    POLLABLE_PRODUCER(NULL, describe_operation, mfi_pollable_hurry, mfi_pollable_free_cell),
+    QUEUE_REQUESTS, poll_operation};
 
 /* Everything that can fail on our side comes before MPI is called, as that cannot be undone. */
-HOT_INLINE int prepare(const char *call, const char *what, bool needs_request,
-                       struct operation **prepared)
+HOT_INLINE int prepare(const char *call, enum form_of_operation form, struct operation **prepared)
 {
     int code = check_may_start_mpi(call);
-    if (!code && needs_request)
+    if (!code && form != ANY_REQUEST)
         code = check_room_for_request(call);
     if (code)
         return code;
@@ -114,9 +141,9 @@ HOT_INLINE int prepare(const char *call, const char *what, bool needs_request,
         return fail_nomem(call);
     }
     operation->pollable.producer.future = f;
-    operation->what = what;
+    operation->form = (uint8_t)form;
     operation->request = MPI_REQUEST_NULL;
-    operation->cancellable = operation->borrowed = false;
+    operation->cancellable = false;
     *prepared = operation;
     return 0;
 }
@@ -130,7 +157,7 @@ HOT_INLINE int launch(const char *call, struct operation *operation, int error,
         mfi_pollable_start(&operation->pollable, &operation_type, f, handle);
         return 0;
     }
-    const char *what = operation->what;
+    const char *what = words[operation->form].in_errors;
     cell_free(operation);
     future_discard(f);
     return mfi_fail_mpi(call, what, error);
@@ -145,12 +172,14 @@ HOT_INLINE int error_of_start(const struct operation *operation, int error)
 /* Most small sends are over at once, and must not count against the limit until a pass says so. */
 static bool ends_at_once(struct operation *operation, mfut_future **handle)
 {
+    static const struct producer_type ended_type = {.describe = describe_operation,
+                                                    .dispose = mfi_pollable_free_cell};
     mfut_future *f = operation->pollable.producer.future;
     struct scope scope;
     scope_enter(&scope);
     bool over = poll_operation(&operation->pollable);
     if (over) {
-        cell_free(operation);
+        future_set_producer(f, &operation->pollable.producer, &ended_type);
         future_publish(f, handle);
         future_end(f);
     }
@@ -163,9 +192,10 @@ int mfut_isend(const void *buf, int count, MPI_Datatype type, int dest, int tag,
 {
     struct operation *operation = NULL;
     clear_output(f);
-    int code = prepare(__func__, "MPI_Isend", true, &operation);
+    int code = prepare(__func__, SEND, &operation);
     if (code)
         return code;
+    note_envelope(operation, dest, tag, comm);
     int error = MPI_Isend(buf, count, type, dest, tag, comm, &operation->request);
     error = error_of_start(operation, error);
     if (error == MPI_SUCCESS && ends_at_once(operation, f))
@@ -178,10 +208,11 @@ int mfut_irecv(void *buf, int count, MPI_Datatype type, int source, int tag, MPI
 {
     struct operation *operation = NULL;
     clear_output(f);
-    int code = prepare(__func__, "MPI_Irecv", true, &operation);
+    int code = prepare(__func__, RECEIVE, &operation);
     if (code)
         return code;
     operation->cancellable = true;
+    note_envelope(operation, source, tag, comm);
     int error = MPI_Irecv(buf, count, type, source, tag, comm, &operation->request);
     return launch(__func__, operation, error_of_start(operation, error), f);
 }
@@ -194,7 +225,7 @@ int mfut_from_request(MPI_Request *request, unsigned flags, mfut_future **f)
         return fail_null(__func__, "the place of the request");
     int code = check_flags(__func__, flags, MFUT_CANCELLABLE, "MFUT_CANCELLABLE");
     if (!code)
-        code = prepare(__func__, "an MPI request", false, &operation);
+        code = prepare(__func__, ANY_REQUEST, &operation);
     if (code)
         return code;
     operation->cancellable = flags & MFUT_CANCELLABLE;
@@ -212,11 +243,10 @@ int mfut_start_persistent(MPI_Request request, unsigned flags, mfut_future **f)
                     __func__);
     int code = check_flags(__func__, flags, MFUT_CANCELLABLE, "MFUT_CANCELLABLE");
     if (!code)
-        code = prepare(__func__, "a round of a persistent request", true, &operation);
+        code = prepare(__func__, PERSISTENT_ROUND, &operation);
     if (code)
         return code;
     operation->cancellable = flags & MFUT_CANCELLABLE;
-    operation->borrowed = true;
     operation->request = request;
     return launch(__func__, operation, MPI_Start(&operation->request), f);
 }

@@ -4,6 +4,7 @@
  * could match it too. */
 #include "mpi/operation.h"
 
+#include "future/describe.h"
 #include "progress/budget.h"
 
 #include <limits.h>
@@ -161,6 +162,12 @@ static bool poll_probe(struct pollable *pollable)
     return finish(probe, (struct outcome){.box = probe->box, .form = FORM_BOX_WITH_STATUS});
 }
 
+static void describe_probe(const struct producer *producer, mfut_ext_description *description)
+{
+    const struct probe *probe = (const struct probe *)producer;
+    mfi_describe_envelope(description, "of any size from", probe->source, probe->tag, probe->comm);
+}
+
 static void free_probe(struct producer *producer)
 {
     free(container_of(producer, struct probe, pollable.producer));
@@ -168,8 +175,9 @@ static void free_probe(struct producer *producer)
 
 int mfut_probe_recv(int source, int tag, MPI_Comm comm, mfut_future **f)
 {
-    static const struct pollable_type type = {POLLABLE_PRODUCER(mfi_pollable_hurry, free_probe),
-                                              QUEUE_PROBES, poll_probe};
+    static const struct pollable_type type = {
+        POLLABLE_PRODUCER("receive", describe_probe, mfi_pollable_hurry, free_probe), QUEUE_PROBES,
+        poll_probe};
     clear_output(f);
     int code = check_may_start_mpi(__func__);
     if (code)

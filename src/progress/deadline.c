@@ -21,6 +21,12 @@ static void free_deadline(struct producer *producer)
     cell_free(deadline_of(producer));
 }
 
+static void describe_deadline(const struct producer *producer, mfut_ext_description *description)
+{
+    (void)snprintf(description->detail, sizeof description->detail, " of %g seconds",
+                   ((const struct deadline *)producer)->seconds);
+}
+
 static int make_deadline(const char *call, const struct producer_type *type, double seconds,
                          void (*fire)(struct timer *), struct deadline **made)
 {
@@ -64,7 +70,10 @@ static void cancel_timer(struct producer *producer)
 
 int mfut_after(double seconds, mfut_future **f)
 {
-    static const struct producer_type type = {.cancel = cancel_timer, .dispose = free_deadline};
+    static const struct producer_type type = {.kind = "timer",
+                                              .describe = describe_deadline,
+                                              .cancel = cancel_timer,
+                                              .dispose = free_deadline};
     struct deadline *deadline = NULL;
     clear_output(f);
     int code = make_deadline(__func__, &type, seconds, ring, &deadline);
@@ -101,7 +110,8 @@ static void end_as_source(struct watcher *watcher, mfut_future *source)
 
 int mfut_with_timeout(mfut_future *source, double seconds, mfut_future **f)
 {
-    static const struct producer_type type = {.dispose = free_deadline};
+    static const struct producer_type type = {
+        .kind = "timeout", .describe = describe_deadline, .dispose = free_deadline};
     static const struct watcher_type relay = {end_as_source, WATCHER_RELAY};
     struct deadline *deadline = NULL;
     clear_output(f);

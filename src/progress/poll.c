@@ -45,8 +45,9 @@ size_t mfi_poll_functions(struct scope *scope, const struct pass *pass)
 
 int mfut_from_poll(mfut_task_fn *poll, void *arg, mfut_future **f)
 {
-    static const struct pollable_type type = {POLLABLE_PRODUCER(NULL, mfi_pollable_free_cell),
-                                              QUEUE_POLLS, call_function};
+    static const struct pollable_type type = {
+        POLLABLE_PRODUCER("poll function", NULL, NULL, mfi_pollable_free_cell), QUEUE_POLLS,
+        call_function};
     clear_output(f);
     if (!poll)
         return fail_null(__func__, "the poll function");

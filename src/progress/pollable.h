@@ -31,9 +31,10 @@ struct pollable {
 /* Has a cancelled operation polled soon. */
 void mfi_pollable_hurry(struct producer *producer);
 
-#define POLLABLE_PRODUCER(cancel_fn, dispose_fn)                                                   \
+#define POLLABLE_PRODUCER(name, describe_fn, cancel_fn, dispose_fn)                                \
     {                                                                                              \
-        .cancel = (cancel_fn), .dispose = (dispose_fn), .is_polled = true                          \
+        .kind = (name), .describe = (describe_fn), .cancel = (cancel_fn), .dispose = (dispose_fn), \
+        .is_polled = true                                                                          \
     }
 
 /* A dispose function for a pollable at the start of a cell. */

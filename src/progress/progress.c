@@ -11,6 +11,7 @@ THREAD_LOCAL const struct scope *mfi_testing_in;
 THREAD_LOCAL void (*mfi_on_nested_pass)(void);
 void (*mfi_nudge_mpi)(void);
 _Atomic size_t mfi_live_requests;
+atomic_bool mfi_pass_is_awaited;
 
 static pthread_mutex_t sources_mutex = PTHREAD_MUTEX_INITIALIZER; /* for adding */
 static _Atomic(mfut_ext_source *) sources;
@@ -100,6 +101,8 @@ bool mfi_progress_pass(const struct pass *pass)
     scope_enter(&scope);
     mfi_wait_depth++;
     note_who_drives();
+    if (unlikely(load_relaxed(&mfi_pass_is_awaited)))
+        store_relaxed(&mfi_pass_is_awaited, false);
 
     /* MPICH makes no progress of its own while it waits for a request of ours. Testing an operation
      * would, but a nested pass may have been called from inside the test of the only one. */

@@ -29,6 +29,9 @@ INTERNAL THREAD_LOCAL void (*mfi_on_nested_pass)(void);
 /* Sources that need polling even when no future is pending. */
 INTERNAL _Atomic size_t mfi_servers;
 
+/* The watchdog raises this, and the next pass lowers it. */
+INTERNAL atomic_bool mfi_pass_is_awaited;
+
 /* Lets MPI progress. Set before the library first runs. */
 INTERNAL void (*mfi_nudge_mpi)(void);
 

@@ -76,7 +76,7 @@ int mfi_progress_thread_start(void)
 {
     atomic_store(&wanted, true);
     atomic_store(&left, false);
-    int error = mfi_start_thread(&thread, NULL, drive, NULL);
+    int error = mfi_start_thread(&thread, NULL, "mfut progress", drive, NULL);
     atomic_store(&runs, !error);
     return error;
 }

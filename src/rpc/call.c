@@ -5,7 +5,7 @@
 
 #include <inttypes.h>
 
-enum { FEW_CALLS = 256, SHORT_NAME = 24 };
+enum { FEW_CALLS = 256 };
 
 enum call_stage { CALL_FREE, CALL_SENT, CALL_ANSWERING, CALL_ANSWERED };
 
@@ -19,8 +19,8 @@ struct call {
     int64_t deadline;   /* 0 for none */
     double timeout;
     size_t next_free; /* this and first_free_call: an index plus one, or 0 */
-    char *long_name;
-    char short_name[SHORT_NAME];
+    char *long_name;  /* a copy of the function's, if the reply's subject is too short for it */
+    const char *name; /* one or the other; valid until the reply ends */
 };
 
 /* GCC's analyzer loses track of what is stored in an endpoint that rpc_of has found. */
@@ -153,9 +153,10 @@ static void give_up(mfut_rpc *rpc, size_t index)
 }
 
 /* The future ends under the lock, so while it is pending the slot is still its own. */
-static void cancel_call(mfut_future *reply, void *owner, size_t index)
+static void cancel_call(mfut_future *reply, const mfut_ext_work *work)
 {
-    mfut_rpc *rpc = owner;
+    mfut_rpc *rpc = work->owner;
+    size_t index = work->index;
     mfut_ext_pause pause;
     rpc_lock(rpc, &pause);
     if (!mfut_done(reply) && decide(&rpc->calls[index])) {
@@ -166,15 +167,29 @@ static void cancel_call(mfut_future *reply, void *owner, size_t index)
     rpc_unlock(rpc, &pause);
 }
 
+static void describe_call(const mfut_ext_work *work, mfut_ext_description *description)
+{
+    description->category = "call";
+    if (work->subject[0])
+        (void)snprintf(description->detail, sizeof description->detail, " of \"%s\" on rank %d",
+                       work->subject, work->rank);
+    else
+        (void)snprintf(description->detail, sizeof description->detail, " from rank %d",
+                       work->rank);
+}
+
+static const mfut_ext_work_type call_type = {"remote call", describe_call, cancel_call};
+static const mfut_ext_work_type fetch_type = {"fetch of a remote value", describe_call,
+                                              cancel_call};
+
 static void time_out(mfut_rpc *rpc, size_t index)
 {
     struct call *call = &rpc->calls[index];
-    const char *name = call->long_name ? call->long_name : call->short_name;
     const char *quote = call->fetched ? "" : "\"";
     mfut_ext_put_error(
         decide(call), MFUT_ERR_TIMEOUT,
         "no reply from rank %d to %s%s%s within %g seconds; the callee may not be making progress",
-        call->rank, quote, call->fetched ? "a fetch" : name, quote, call->timeout);
+        call->rank, quote, call->fetched ? "a fetch" : call->name, quote, call->timeout);
     rpc->stats.timeouts++;
     give_up(rpc, index);
 }
@@ -314,8 +329,19 @@ static void take_slot(mfut_rpc *rpc, struct call *call, const struct order *orde
     call->fetched = order->fetched;
     if (call->fetched)
         call->fetched->references++;
-    else if (!call->long_name)
-        memcpy(call->short_name, order->frame.name, order->frame.name_size + 1);
+}
+
+/* False if there is no memory. */
+static bool name_call(struct call *call, mfut_ext_work *work, const struct frame *frame)
+{
+    bool is_long = frame->name_size >= sizeof work->subject;
+    size_t size = is_long ? sizeof work->subject - 1 : frame->name_size;
+    if (size)
+        memcpy(work->subject, frame->name, size);
+    work->subject[size] = '\0';
+    call->long_name = is_long ? strdup(frame->name) : NULL;
+    call->name = is_long ? call->long_name : work->subject;
+    return call->name != NULL;
 }
 
 static int start_call(mfut_rpc *rpc, struct order *order, mfut_future **handle)
@@ -325,16 +351,20 @@ static int start_call(mfut_rpc *rpc, struct order *order, mfut_future **handle)
     if (code)
         return code;
     size_t index = find_slot(rpc);
-    mfut_future *reply = index == SIZE_MAX ? NULL : mfut_ext_prepare(cancel_call, rpc, index);
+    mfut_ext_work *work = NULL;
+    mfut_future *reply = index == SIZE_MAX
+                             ? NULL
+                             : mfut_ext_prepare(order->fetched ? &fetch_type : &call_type, &work);
     if (!reply)
         return fail_nomem(order->call);
 
     struct call *call = &rpc->calls[index];
-    bool is_long = order->frame.name_size >= SHORT_NAME;
-    call->long_name = is_long ? strdup(order->frame.name) : NULL;
+    work->owner = rpc;
+    work->index = index;
+    work->rank = order->rank;
     call->borrower = NULL;
     order->frame.number = index;
-    if ((is_long && !call->long_name) || !queue_order(rpc, peer, order, &call->borrower)) {
+    if (!name_call(call, work, &order->frame) || !queue_order(rpc, peer, order, &call->borrower)) {
         free(call->long_name);
         mfut_ext_discard(reply);
         return fail_nomem(order->call);

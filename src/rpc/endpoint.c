@@ -140,6 +140,7 @@ static void initialize(mfut_rpc *rpc, struct transport *transport, const struct 
     memset(&rpc->transport, 0, sizeof *rpc - offsetof(mfut_rpc, transport));
     rpc->transport = transport;
     rpc->roster = *roster;
+    rpc->is_traced = mfut_ext_trace_time() != 0;
     rpc->protocol.host = &mfi_rref_host;
     rpc->protocol.rank = (uint32_t)roster->rank;
     rpc->flush.run = flush_after_poll;

@@ -63,6 +63,7 @@ struct mfut_rpc {
     /* From here on, all is zero when the endpoint opens. */
     struct transport *transport;
     struct roster roster; /* fixed */
+    bool is_traced;       /* fixed */
     struct protocol protocol;
     mfut_rpc_stats stats;
     struct shutdown shutdown;

@@ -290,7 +290,8 @@ static int shut_down(const char *call, mfut_rpc *rpc, mfut_rpc_stats *last)
     int code = check_collective(call, rpc, MFUT_EXT_NOT_IN_CALLBACK);
     if (code)
         return code;
-    mfut_future *done = mfut_ext_prepare(NULL, NULL, 0);
+    static const mfut_ext_work_type type = {.kind = "shutdown of an rpc, which needs every rank"};
+    mfut_future *done = mfut_ext_prepare(&type, NULL);
     if (!done)
         return fail_nomem(call);
     mfi_rpc_begin_shutdown(rpc, done, &done);

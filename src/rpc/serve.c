@@ -233,9 +233,17 @@ static void finish_later(mfut_ext_hook *hook)
     mfut_ext_schedule(hook);
 }
 
+/* A name costs more than a small call, so only traces and answers that take a while get one. */
+static void name_result(const struct arrival *arrival, mfut_future *result)
+{
+    mfut_ext_suggest_name(result, "%s for rank %d", arrival->function->name, arrival->call.source);
+}
+
 static int call_handler(mfut_future *result, void *arg)
 {
     const struct arrival *arrival = arg;
+    if (arrival->call.rpc->is_traced)
+        name_result(arrival, result);
     return arrival->function->fn(&arrival->call, result, arrival->function->arg);
 }
 
@@ -263,6 +271,8 @@ static void serve(mfut_ext_hook *hook)
         finish(arrival, true);
         return;
     }
+    if (arrival->function)
+        name_result(arrival, arrival->result);
     hook->run = finish_later;
     mfut_ext_watch(arrival->result, hook);
 }

@@ -1,6 +1,7 @@
 /* The parts of the private extension interface that are thin covers over the core. */
 #include "base/options.h"
 #include "future/set.h"
+#include "future/trace.h"
 #include "mpi/operation.h"
 #include "progress/progress.h"
 
@@ -87,30 +88,40 @@ int mfut_ext_call(const char *call, mfut_task_fn *fn, void *arg, mfut_future **f
     int code = check_running(call);
     if (code)
         return code;
-    mfut_future *result = future_alloc(ROLE_AUTOMATIC, 0);
+    mfut_future *result = future_alloc(ROLE_AUTOMATIC, FLAG_HANDLES_CALL);
     if (unlikely(!result))
         return fail_nomem(call);
     struct scope scope;
     scope_enter(&scope);
     future_publish(result, f);
     unsigned errors = result_open(result);
-    result_finish(result, fn(result, arg), NULL, errors);
+    int64_t start = trace_time();
+    code = fn(result, arg);
+    trace_run("handler", result, NULL, start);
+    result_finish(result, code, NULL, errors);
     scope_leave(&scope);
     return 0;
 }
 
 struct foreign_work {
     struct producer producer;
-    mfut_ext_cancel_fn *cancel;
-    void *owner;
-    size_t index;
+    mfut_ext_work work;
 };
 FITS_IN_CELL(struct foreign_work);
 
 static void cancel_work(struct producer *producer)
 {
-    struct foreign_work *work = container_of(producer, struct foreign_work, producer);
-    work->cancel(producer->future, work->owner, work->index);
+    const mfut_ext_work *work = &container_of(producer, struct foreign_work, producer)->work;
+    if (work->type->cancel)
+        work->type->cancel(producer->future, work);
+}
+
+static void describe_work(const struct producer *producer, mfut_ext_description *description)
+{
+    const mfut_ext_work *work = &((const struct foreign_work *)producer)->work;
+    description->kind = work->type->kind;
+    if (work->type->describe)
+        work->type->describe(work, description);
 }
 
 static void free_work(struct producer *producer)
@@ -118,28 +129,26 @@ static void free_work(struct producer *producer)
     cell_free(container_of(producer, struct foreign_work, producer));
 }
 
-mfut_future *mfut_ext_prepare(mfut_ext_cancel_fn *cancel, void *owner, size_t index)
+mfut_future *mfut_ext_prepare(const mfut_ext_work_type *type, mfut_ext_work **work)
 {
-    static const struct producer_type type = {.cancel = cancel_work, .dispose = free_work};
+    static const struct producer_type foreign = {
+        .describe = describe_work, .cancel = cancel_work, .dispose = free_work};
     mfut_future *f = future_alloc(ROLE_AUTOMATIC, FLAG_WATCHER_SPARE);
-    if (!f || !cancel)
-        return f;
-    struct foreign_work *work = cell_alloc();
-    if (unlikely(!work)) {
+    struct foreign_work *made = f ? cell_alloc() : NULL;
+    if (unlikely(!made)) {
         future_discard(f);
         return NULL;
     }
-    work->cancel = cancel;
-    work->owner = owner;
-    work->index = index;
-    future_set_producer(f, &work->producer, &type);
+    made->work.type = type;
+    future_set_producer(f, &made->producer, &foreign);
+    if (work)
+        *work = &made->work;
     return f;
 }
 
 void mfut_ext_discard(mfut_future *f)
 {
-    if (f->producer)
-        free_work(f->producer);
+    free_work(f->producer);
     future_discard(f);
 }
 
@@ -154,6 +163,11 @@ void mfut_ext_put_error(mfut_future *f, int code, const char *format, ...)
     va_start(arguments, format);
     f->outcome = mfi_outcome_vformat(code, format, arguments);
     va_end(arguments);
+}
+
+void mfut_ext_excuse_error(mfut_future *f)
+{
+    outcome_note_seen(&f->outcome);
 }
 
 static bool put_box(mfut_future *f, struct box *box)
@@ -230,7 +244,7 @@ bool mfut_ext_may_call_mpi(void)
 
 int mfut_ext_start_thread(pthread_t *thread, void *(*run)(void *), void *arg)
 {
-    return mfi_start_thread(thread, NULL, run, arg);
+    return mfi_start_thread(thread, NULL, "mfut stream", run, arg);
 }
 
 void mfut_ext_wake(void)

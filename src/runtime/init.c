@@ -1,4 +1,5 @@
 /* Starting and stopping the library. */
+#include "base/notice.h"
 #include "base/options.h"
 #include "grequest/drive.h"
 #include "grequest/quirks.h"
@@ -7,11 +8,11 @@
 #include "progress/progress.h"
 #include "progress/thread.h"
 #include "progress/wait.h"
+#include "runtime/diagnostics.h"
 #include "runtime/drain.h"
 #include "runtime/settings.h"
 
 #include <dlfcn.h>
-#include <errno.h>
 
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER; /* guards these, and starting */
 static size_t users;
@@ -22,6 +23,7 @@ static void stop(void)
     mfi_drain_futures();
     mfi_progress_thread_stop(); /* not sooner: a callback on it may be waiting for a promise */
     mfi_finalize_sources();
+    mfi_diagnostics_stop(); /* not sooner: finalizing can stall too */
     while (!mfi_stop_if_no_backlog())
         mfi_drain_futures();
     mfi_await_drivers();
@@ -95,6 +97,9 @@ static int prepare_mpi(int thread_level)
         mfi_quirks_stop();
         return mfi_fail_mpi("mfut_init", "setting an attribute on MPI_COMM_SELF", error);
     }
+    int rank = 0;
+    PMPI_Comm_rank(MPI_COMM_WORLD, &rank);
+    store_relaxed(&mfi_world_rank, rank);
     mfi_operations_start();
     mfi_look_for_wrappers();
     mfi_nudge_mpi = mfi_quirks_nudge;
@@ -133,10 +138,7 @@ static int start_progress_thread(const char *asked_by, int thread_level)
                     "mfut_init: %s needs MPI_THREAD_MULTIPLE; ask MPI_Init_thread for it",
                     asked_by);
     int error = mfi_progress_thread_runs() ? 0 : mfi_progress_thread_start();
-    if (!error)
-        return 0;
-    return fail(error == ENOMEM ? MFUT_ERR_NOMEM : MFUT_ERR_LIMIT,
-                "mfut_init: the system refused the progress thread: %s", strerror(error));
+    return error ? mfi_fail_thread("mfut_init", "the progress thread", error) : 0;
 }
 
 static int add_user(const struct settings *settings)
@@ -147,8 +149,14 @@ static int add_user(const struct settings *settings)
         code = check_running("mfut_init");
     if (!code && mpi_state == UNPREPARED)
         code = prepare_mpi(thread_level);
-    if (!code && settings->thread_asked_by)
+    if (!code && users == 0)
+        code = mfi_diagnostics_start(settings);
+    if (code)
+        return code;
+    if (settings->thread_asked_by)
         code = start_progress_thread(settings->thread_asked_by, thread_level);
+    if (code && users == 0)
+        mfi_diagnostics_stop();
     if (code)
         return code;
     if (users++ == 0) {

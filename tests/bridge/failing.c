@@ -35,8 +35,14 @@ int main(int argc, char **argv)
     if (mfut_init(NULL) || mfut_from_poll(fail, NULL, &f) ||
         mfut_request(f, strcmp(argv[2], "quiet") == 0 ? MFUT_REQUEST_QUIET : 0, &request))
         return 2;
-    mfut_release(f);
+    bool quiet = strcmp(argv[2], "quiet") == 0;
+    if (!quiet)
+        mfut_release(f);
     puts(complete_with(call, 1, &request, NULL) == MPI_SUCCESS ? "succeeded" : "failed");
+    if (quiet && mfut_wait(f) != 42)
+        return 2;
+    if (quiet)
+        mfut_release(f);
     MPI_Finalize();
     return 0;
 }

@@ -375,7 +375,8 @@ void settle(void)
 
 mfut_future *begin_shutdown(int rank)
 {
-    mfut_future *done = mfut_ext_prepare(NULL, NULL, 0);
+    static const mfut_ext_work_type type = {.kind = "shutdown"};
+    mfut_future *done = mfut_ext_prepare(&type, NULL);
     if (!done)
         abort();
     mfi_rpc_begin_shutdown(network.rpc[rank], done, &done);

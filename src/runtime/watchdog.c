@@ -1,0 +1,103 @@
+/* The watchdog only reads counters until it has a stall to report. So it takes no lock, and a
+ * program with one thread keeps the speed of having none. It never calls MPI. */
+#include "runtime/watchdog.h"
+
+#include "base/notice.h"
+#include "future/future.h"
+#include "grequest/drive.h"
+#include "progress/progress.h"
+#include "progress/thread.h"
+#include "runtime/dump.h"
+
+enum { LOOKS_PER_PATIENCE = 10 };
+
+static pthread_t thread;
+static bool runs;
+static double patience; /* in seconds; fixed while the thread runs */
+static atomic_bool wanted;
+static struct bell stop_bell = BELL_INITIALIZER;
+
+struct stall {
+    int64_t since;     /* the last look that found nothing pending, or something ended */
+    int64_t last_pass; /* the last look that found a pass made */
+    size_t settled;
+    bool reported;
+};
+
+static void name_cures(char *text, size_t size, double undriven)
+{
+    (void)snprintf(
+        text, size,
+        "nothing has driven progress for %.3g seconds, so no operation was tested and no callback "
+        "could run. Unless the program is just busy, or is blocked inside a callback, do one of "
+        "these:\n"
+        "- wait with mfut_wait, or give MPI's wait a request from mfut_request\n"
+        "- call mfut_progress now and then\n"
+        "%s"
+        "- set MFUT_PROGRESS=thread, under MPI_THREAD_MULTIPLE, which also works in collectives\n",
+        undriven,
+        mfi_wrapped ? ""
+                    : "- link mfut-pmpi, so that MPI's receives and other waits drive futures\n");
+}
+
+static void report(const struct stall *stall, int64_t now)
+{
+    char heading[96];
+    char cures[768] = "";
+    double undriven = (double)(now - stall->last_pass) / SECOND;
+    (void)snprintf(heading, sizeof heading, "watchdog: no future has ended for %.3g seconds",
+                   (double)(now - stall->since) / SECOND);
+    if (undriven >= patience / 2 && !mfi_progress_thread_runs())
+        name_cures(cures, sizeof cures, undriven);
+    mfi_timeline_flush(); /* the job is likely to be killed next */
+    if (mfi_dump(stderr, heading, cures) == MFUT_ERR_NOMEM)
+        notice("%s, and there is no memory to say more", heading);
+}
+
+static void look(struct stall *stall)
+{
+    int64_t now = clock_now();
+    size_t settled = mfi_tally_total(TALLY_SETTLED);
+    if (!atomic_exchange(&mfi_pass_is_awaited, true))
+        stall->last_pass = now;
+    if (settled != stall->settled || !mfi_any_future_unsettled()) {
+        *stall = (struct stall){.since = now, .last_pass = stall->last_pass, .settled = settled};
+    } else if (!stall->reported && (double)(now - stall->since) >= patience * SECOND) {
+        stall->reported = true;
+        report(stall, now);
+    }
+}
+
+static void *watch(void *unused)
+{
+    (void)unused;
+    double pause = patience / LOOKS_PER_PATIENCE;
+    pause = pause < 0.001 ? 0.001 : pause > 1 ? 1 : pause;
+    struct stall stall = {.since = clock_now(), .last_pass = clock_now()};
+    for (;;) {
+        unsigned ticket = mfi_bell_listen(&stop_bell);
+        mfi_bell_sleep(&stop_bell, ticket, atomic_load(&wanted) ? clock_after(pause) : 0);
+        if (!atomic_load(&wanted))
+            return NULL;
+        look(&stall);
+    }
+}
+
+int mfi_watchdog_start(double seconds)
+{
+    patience = seconds;
+    atomic_store(&wanted, true);
+    int error = mfi_start_thread(&thread, NULL, "mfut watchdog", watch, NULL);
+    runs = !error;
+    return error;
+}
+
+void mfi_watchdog_stop(void)
+{
+    if (!runs)
+        return;
+    runs = false;
+    atomic_store(&wanted, false);
+    bell_ring(&stop_bell);
+    pthread_join(thread, NULL);
+}
