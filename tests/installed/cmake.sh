@@ -30,10 +30,16 @@ for part in pmpi rpc device; do
     ! has_module "$build" mfut-$part || parts+="${parts:+;}$part"
 done
 
+mkdir "$work/documented"
+# shellcheck disable=SC2016 # these are Markdown's backquotes
+sed -n '/^```cmake/,/^```$/p' "$sources/../../docs/install.md" |
+    grep -v '^```' >"$work/documented/CMakeLists.txt"
+cp "$sources/../../examples/rref_sharing.c" "$work/documented/app.c"
+
 # The project's make is no part of the make that may have started this.
 unset MAKEFLAGS MAKELEVEL
 quietly cmake -Werror=dev -S "$sources/project" -B "$work/project" -DPACKAGE="$libdir/cmake/mfut" \
-    -DKINDS="${kinds//$'\n'/;}" -DPARTS="$parts"
+    -DKINDS="${kinds//$'\n'/;}" -DPARTS="$parts" -DDOCUMENTED="$work/documented"
 quietly cmake --build "$work/project" --parallel 2
 
 for kind in ${kinds:?}; do
@@ -47,4 +53,6 @@ for kind in ${kinds:?}; do
     [[ $parts != *device* ]] || expect "CMake, $kind: mfut::device alone links tensors" \
         '^mlp: ok on 2 ranks' run "$kind" mlp cpu
 done
+[[ $parts != *rpc* ]] || expect "CMake: the project in docs/install.md builds" \
+    '^rref_sharing: ok on 2 ranks' "$build/tests/support/launch" 2 "$work/project/documented/app"
 [ "$failures" -eq 0 ]

@@ -6,6 +6,11 @@ foreach(kind IN LISTS KINDS)
   add_subdirectory(programs ${kind})
 endforeach()
 
+if(rpc IN_LIST PARTS)
+  set(mfut_DIR "${PACKAGE}")
+  add_subdirectory("${DOCUMENTED}" documented)
+endif()
+
 # What must not be found, though the package is there.
 function(expect_refusal)
   find_package(mfut ${ARGN} QUIET PATHS "${PACKAGE}" NO_DEFAULT_PATH)
