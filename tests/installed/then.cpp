@@ -22,8 +22,9 @@ int main()
         std::puts(mfut_last_error());
     mfut_release(f);
 
+    // puts may write the newline apart, and then the lines of two ranks run together.
     if (answer == 42 && mfut_version() == MFUT_VERSION)
-        std::puts("then: ok with mfut " MFUT_VERSION_STRING);
+        std::fputs("then: ok with mfut " MFUT_VERSION_STRING "\n", stdout);
     MPI_Finalize();
     return 0;
 }
