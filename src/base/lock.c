@@ -1,5 +1,7 @@
 #include "base/lock.h"
 
+#include "base/thread.h"
+
 #include <pthread.h>
 #include <sched.h>
 #include <time.h>
@@ -33,20 +35,31 @@ static void barrier_on_all_threads(void)
 }
 #endif
 
-struct solo mfi_solo;
 _Atomic size_t mfi_newcomers;
-THREAD_LOCAL enum lock_mode mfi_lock_mode;
+THREAD_LOCAL struct locker mfi_locker;
 
-static pthread_mutex_t company_mutex = PTHREAD_MUTEX_INITIALIZER;
-static bool have_soloist; /* guarded by company_mutex */
+static pthread_mutex_t company_mutex = PTHREAD_MUTEX_INITIALIZER; /* guards the next two */
+static struct locker *soloist; /* in its thread's memory; NULL once it has company, or has left */
+static bool may_go_solo = true;
+
+static void retire(void)
+{
+    pthread_mutex_lock(&company_mutex);
+    if (soloist)
+        atomic_store(&soloist->mode, LOCK_SOLO_ENDED);
+    soloist = NULL;
+    pthread_mutex_unlock(&company_mutex);
+}
 
 void mfi_try_solo(void)
 {
+    static THREAD_LOCAL struct exit_hook hook;
     pthread_mutex_lock(&company_mutex);
-    if (!have_soloist && !atomic_load(&mfi_solo.company) && prepare_barrier()) {
-        have_soloist = true;
-        mfi_lock_mode = LOCK_SOLO;
+    if (may_go_solo && prepare_barrier() && mfi_at_thread_exit(&hook, retire)) {
+        soloist = &mfi_locker;
+        atomic_store(&soloist->mode, LOCK_SOLO);
     }
+    may_go_solo = false;
     pthread_mutex_unlock(&company_mutex);
 }
 
@@ -62,26 +75,28 @@ static void back_off(unsigned attempts)
         nanosleep(&(struct timespec){.tv_nsec = 20000}, NULL);
 }
 
+/* The former soloist comes here too, and lowers its flag before it waits for the mutex. */
 void mfi_join_company(void)
 {
-    if (mfi_lock_mode == LOCK_SOLO) {
-        solo_leave();
-    } else {
+    solo_leave();
+    if (atomic_load(&mfi_locker.mode) == LOCK_NEWCOMER)
         atomic_fetch_add(&mfi_newcomers, 1);
-        pthread_mutex_lock(&company_mutex);
-        if (!atomic_exchange(&mfi_solo.company, true) && have_soloist) {
-            barrier_on_all_threads();
-            for (unsigned attempts = 0; atomic_load(&mfi_solo.inside); attempts++)
-                back_off(attempts);
-        }
-        pthread_mutex_unlock(&company_mutex);
+    pthread_mutex_lock(&company_mutex);
+    if (soloist) {
+        atomic_store(&soloist->mode, LOCK_SOLO_ENDED);
+        barrier_on_all_threads();
+        for (unsigned attempts = 0; atomic_load(&soloist->inside); attempts++)
+            back_off(attempts);
     }
-    mfi_lock_mode = LOCK_SHARED;
+    soloist = NULL;
+    may_go_solo = false;
+    pthread_mutex_unlock(&company_mutex);
+    atomic_store(&mfi_locker.mode, LOCK_SHARED);
 }
 
 void mfi_lock_slow(spinlock *lock)
 {
-    if (mfi_lock_mode != LOCK_SHARED)
+    if (load_relaxed(&mfi_locker.mode) != LOCK_SHARED)
         mfi_join_company();
     for (unsigned attempts = 0; load_relaxed(lock) || atomic_exchange(lock, true); attempts++)
         back_off(attempts);

@@ -2,7 +2,7 @@
  * to itself.
  *
  * The thread that first calls mfut_init is the soloist. It takes no lock, and only raises its
- * `inside` flag. Any other thread, before its first lock, announces company, forces a memory
+ * `inside` flag. Any other thread, before its first lock, ends the soloist's mode, forces a memory
  * barrier on all threads, and waits for that flag to drop. From then on everyone really locks.
  *
  * So locks never nest, and nothing under one may block, call out, or use a counter. */
@@ -13,15 +13,14 @@
 
 typedef atomic_bool spinlock; /* zero is unlocked */
 
-enum lock_mode { LOCK_NEWCOMER, LOCK_SOLO, LOCK_SHARED };
+enum lock_mode { LOCK_NEWCOMER, LOCK_SOLO, LOCK_SOLO_ENDED, LOCK_SHARED };
 
-struct solo {
-    _Alignas(CACHE_LINE) atomic_bool inside; /* written by the soloist alone */
-    atomic_bool company;
+struct locker {
+    atomic_bool inside;   /* written by its thread alone */
+    _Atomic uint8_t mode; /* also written, in the soloist's, by the first newcomer */
 };
 
-INTERNAL struct solo mfi_solo;
-INTERNAL THREAD_LOCAL enum lock_mode mfi_lock_mode;
+INTERNAL THREAD_LOCAL struct locker mfi_locker;
 
 /* How many threads besides the soloist have ever taken a lock. */
 INTERNAL _Atomic size_t mfi_newcomers;
@@ -31,49 +30,49 @@ void mfi_try_solo(void);
 void mfi_join_company(void);
 void mfi_lock_slow(spinlock *lock);
 
-HOT_INLINE bool solo_enter(void)
+HOT_INLINE enum lock_mode solo_enter(void)
 {
-    if (unlikely(mfi_lock_mode != LOCK_SOLO))
-        return false;
-    store_relaxed(&mfi_solo.inside, true);
+    store_relaxed(&mfi_locker.inside, true);
     atomic_signal_fence(memory_order_seq_cst); /* a full fence, given the newcomer's barrier */
-    return likely(!load_acquire(&mfi_solo.company));
+    return load_acquire(&mfi_locker.mode);
 }
 
 /* The release pairs with the newcomer's wait in mfi_join_company. */
 HOT_INLINE void solo_leave(void)
 {
-    store_release(&mfi_solo.inside, false);
+    store_release(&mfi_locker.inside, false);
 }
 
 /* The acquire pairs with the release in spin_unlock. */
 HOT_INLINE void spin_lock(spinlock *lock)
 {
-    if (solo_enter())
+    enum lock_mode mode = solo_enter();
+    if (likely(mode == LOCK_SOLO))
         return;
-    if (unlikely(mfi_lock_mode != LOCK_SHARED) ||
+    if (unlikely(mode != LOCK_SHARED) ||
         unlikely(atomic_exchange_explicit(lock, true, memory_order_acquire)))
         mfi_lock_slow(lock);
 }
 
+/* Two stores cost less than asking which is needed. The soloist's first is harmless, since no other
+ * thread locks anything before its second. */
 HOT_INLINE void spin_unlock(spinlock *lock)
 {
-    if (likely(mfi_lock_mode == LOCK_SOLO))
-        solo_leave();
-    else
-        store_release(lock, false);
+    store_release(lock, false);
+    solo_leave();
 }
 
 /* Adds to a counter and returns the new value. Sequentially consistent among threads. */
 HOT_INLINE size_t counter_add(_Atomic size_t *counter, ptrdiff_t change)
 {
-    if (solo_enter()) {
+    enum lock_mode mode = solo_enter();
+    if (likely(mode == LOCK_SOLO)) {
         size_t value = load_relaxed(counter) + (size_t)change;
         store_relaxed(counter, value);
         solo_leave();
         return value;
     }
-    if (unlikely(mfi_lock_mode != LOCK_SHARED))
+    if (unlikely(mode != LOCK_SHARED))
         mfi_join_company();
     return atomic_fetch_add(counter, (size_t)change) + (size_t)change;
 }

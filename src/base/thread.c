@@ -56,15 +56,14 @@ static void create_exit_key(void)
     have_exit_key = pthread_key_create(&exit_key, run_exit_hooks) == 0;
 }
 
-void mfi_at_thread_exit(struct exit_hook *hook, void (*cleanup)(void))
+bool mfi_at_thread_exit(struct exit_hook *hook, void (*cleanup)(void))
 {
     if (hook->cleanup)
-        return;
+        return true;
     *hook = (struct exit_hook){cleanup, exit_hooks};
     exit_hooks = hook;
     pthread_once(&key_once, create_exit_key);
-    if (have_exit_key)
-        (void)pthread_setspecific(exit_key, hook);
+    return have_exit_key && pthread_setspecific(exit_key, hook) == 0;
 }
 
 enum { TALLY_SLOTS = 512 };

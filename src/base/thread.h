@@ -17,12 +17,13 @@ struct tallies {
 INTERNAL THREAD_LOCAL struct tallies *mfi_tallies;
 
 /* Runs `cleanup` when the calling thread exits. A module calls this when it first keeps something
- * for a thread; `hook` is thread-local, and may be armed again by its own cleanup's callers. */
+ * for a thread; `hook` is thread-local, and may be armed again by its own cleanup's callers.
+ * False if the system has no room for that, and the cleanup will not run. */
 struct exit_hook {
     void (*cleanup)(void); /* NULL while not armed */
     struct exit_hook *next;
 };
-void mfi_at_thread_exit(struct exit_hook *hook, void (*cleanup)(void));
+bool mfi_at_thread_exit(struct exit_hook *hook, void (*cleanup)(void));
 
 /* Starts a thread that blocks every signal but faults, so that the application's signals go to its
  * own threads. `attributes` may be NULL. Debuggers and traces show the name, which has at most 15

@@ -83,7 +83,10 @@ void mfi_future_notify(mfut_future *f)
 {
     struct scope scope;
     scope_enter(&scope);
-    agenda_add_future(&scope.agenda, f);
+    if (likely(scope.depth <= MFUT_MAX_CALLBACK_DEPTH))
+        mfi_future_run_watchers(&scope, f);
+    else
+        agenda_add_future(&scope.agenda, f);
     scope_leave(&scope);
 }
 

@@ -97,7 +97,8 @@ static bool poll_operation(struct pollable *pollable)
         *outcome = mfi_outcome_of_mpi_failure(words[operation->form].in_errors, &status);
     } else {
         int cancelled = 0;
-        PMPI_Test_cancelled(&status, &cancelled);
+        if (operation->form > RECEIVE || unlikely(cancel_is_requested(pollable)))
+            PMPI_Test_cancelled(&status, &cancelled); /* nobody else has had our own requests */
         *outcome = (struct outcome){
             .status = status, .code = cancelled ? MFUT_ERR_CANCELLED : 0, .form = FORM_STATUS};
     }

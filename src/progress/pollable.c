@@ -68,7 +68,7 @@ static void dequeue(struct queue *queue, struct node *node)
 }
 
 /* Unlocks the queue, and polls `node` unless it is NULL, gone or being polled. */
-static bool unlock_and_poll(struct scope *scope, struct queue *queue, struct node *node)
+HOT_INLINE bool unlock_and_poll(struct scope *scope, struct queue *queue, struct node *node)
 {
     struct pollable *pollable = node ? container_of(node, struct pollable, node) : NULL;
     if (!pollable || !node_is_listed(node) || pollable->claimed) {
@@ -233,6 +233,8 @@ size_t mfi_queue_poll(struct scope *scope, enum queue_name name, size_t budget)
     struct queue *queue = &mfi_queues[name];
     size_t ended = unlikely(load_relaxed(&queue->cancelled)) ? poll_cancelled(scope, queue) : 0;
     size_t length = load_relaxed(&queue->length);
+    if (length == 1)
+        return ended + poll_oldest(scope, queue);
     if (length > budget)
         return ended + poll_sample(scope, queue, budget, length);
     for (size_t i = 0; i < length; i++)

@@ -348,6 +348,10 @@ int mfut_wait_any(mfut_future *const futures[], size_t count, size_t *index)
 
 static int copy_value(const char *call, const mfut_future *f, void *out, size_t size)
 {
+    if (likely(f->outcome.form == FORM_INLINE && f->outcome.size == size)) {
+        copy_small(out, f->outcome.bytes, size);
+        return 0;
+    }
     const void *data = NULL;
     size_t actual = 0;
     int code = mfi_read_bytes(call, f, &data, &actual);

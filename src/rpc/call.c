@@ -247,6 +247,10 @@ struct order {
 static int read_options(struct order *order, const mfut_rpc_call_options *given, uint64_t flags)
 {
     mfut_rpc_call_options *options = &order->options;
+    if (given->struct_size == sizeof *given && !(given->flags & ~flags) && given->timeout >= 0) {
+        *options = *given;
+        return 0;
+    }
     int code = mfut_ext_read_options(order->call, given, options, sizeof *options);
     if (!code && options->flags & ~flags)
         code = fail(MFUT_ERR_ARG, "%s: flags 0x%" PRIx64 " are unknown or not allowed; give %s",
@@ -307,10 +311,12 @@ static bool queue_order(mfut_rpc *rpc, struct peer *peer, const struct order *or
     return shipment != NULL;
 }
 
+/* A long run of calls goes in batches, so that the callee works on one while the next is made. */
 static void send_order(mfut_rpc *rpc, const struct order *order)
 {
+    enum { BATCH = 16 };
     rpc->stats.calls_made++;
-    if (!(order->options.flags & MFUT_RPC_MORE))
+    if (!(order->options.flags & MFUT_RPC_MORE) || ++rpc->held_back == BATCH)
         mfi_rpc_flush(rpc);
 }
 

@@ -74,6 +74,7 @@ struct mfut_rpc {
     unsigned transfers; /* under way to all peers */
     STAILQ_HEAD(, packet) spare_packets;
     size_t spare_packet_count;
+    unsigned held_back; /* calls with MFUT_RPC_MORE since the last flush */
     mfut_ext_hook flush;
     bool flush_scheduled; /* behind the handlers and callbacks that the last poll set off */
 
@@ -82,6 +83,7 @@ struct mfut_rpc {
     int64_t next_expiry; /* no call times out before this; 0 if none can */
 
     struct table functions;
+    struct function *last_function;
     size_t arrivals; /* that have not been freed */
     struct arrival *spare_arrivals;
     size_t spare_arrival_count;

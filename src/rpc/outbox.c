@@ -268,6 +268,7 @@ bool mfi_rpc_flush(mfut_rpc *rpc)
 {
     if (rpc->shutdown.frozen || rpc_state(rpc) != ENDPOINT_SERVING)
         return false;
+    rpc->held_back = 0;
     if (rpc->protocol.first_note)
         queue_notes(rpc);
     bool any = false;

@@ -12,12 +12,17 @@ static struct id hash_name(const char *name, size_t size)
     return (struct id){.number = hash};
 }
 
+static bool has_name(const struct function *function, const char *name, size_t size)
+{
+    return function->name_size == size && memcmp(function->name, name, size) == 0;
+}
+
 static struct function *find_function(mfut_rpc *rpc, const char *name, size_t size)
 {
     struct id id = hash_name(name, size);
     for (struct keyed *item = NULL; (item = mfi_table_find(&rpc->functions, id, item));) {
         struct function *function = container_of(item, struct function, keyed);
-        if (function->name_size == size && memcmp(function->name, name, size) == 0)
+        if (has_name(function, name, size))
             return function;
     }
     return NULL;
@@ -65,6 +70,7 @@ int mfut_rpc_register(mfut_rpc *rpc, const char *function, mfut_rpc_handler_fn *
 
 void mfi_serve_free_functions(mfut_rpc *rpc)
 {
+    rpc->last_function = NULL;
     for (struct keyed *item = mfi_table_take_all(&rpc->functions), *next; item; item = next) {
         next = item->next;
         free(container_of(item, struct function, keyed));
@@ -73,7 +79,10 @@ void mfi_serve_free_functions(mfut_rpc *rpc)
 
 bool mfi_serve_look_up(struct arrival *arrival, const struct frame *frame)
 {
-    arrival->function = find_function(arrival->call.rpc, frame->name, frame->name_size);
+    mfut_rpc *rpc = arrival->call.rpc;
+    if (!rpc->last_function || !has_name(rpc->last_function, frame->name, frame->name_size))
+        rpc->last_function = find_function(rpc, frame->name, frame->name_size);
+    arrival->function = rpc->last_function;
     if (arrival->function)
         return true;
     arrival->function = new_function(frame->name, frame->name_size);

@@ -89,6 +89,10 @@ static uint64_t fault(struct reader *reader)
 
 static inline uint64_t get_number(struct reader *reader, uint64_t most)
 {
+    if (reader->left && *reader->at < 0x80 && *reader->at <= most) {
+        reader->left--;
+        return *reader->at++;
+    }
     uint64_t number = 0;
     for (unsigned shift = 0; reader->left && shift < 7 * LONGEST_NUMBER; shift += 7) {
         uint64_t byte = *reader->at++;
@@ -171,8 +175,10 @@ static void get_note(struct reader *reader, struct note *note)
     note->value = get_id(reader);
 }
 
-enum decoding mfi_wire_decode(const unsigned char *bytes, size_t size, uint32_t ranks,
-                              struct frame *frame, size_t *used)
+/* Flattening keeps the reader in registers. */
+__attribute__((flatten)) enum decoding mfi_wire_decode(const unsigned char *bytes, size_t size,
+                                                       uint32_t ranks, struct frame *frame,
+                                                       size_t *used)
 {
     size_t length = size < HEADER ? 0 : bytes[1] | (size_t)bytes[2] << 8 | (size_t)bytes[3] << 16;
     bool framed = length >= HEADER && length <= size;
