@@ -27,6 +27,17 @@ struct collection {
 
 static const mfut_ext_kind collection_kind = {.name = "a collection", .has_bytes = true};
 
+/* A long list of futures does not fit in the cache. */
+HOT_INLINE void fetch_ahead(const struct collection *collection, size_t index)
+{
+    enum { DISTANCE = 8 };
+    if (index + DISTANCE >= collection->count)
+        return;
+    const mfut_future *input = collection->inputs[index + DISTANCE];
+    __builtin_prefetch(input, 1);
+    __builtin_prefetch(&input->producer, 1);
+}
+
 /* Whoever has looked at the failure of an `all` has dealt with those of all its inputs. */
 static void release_inputs(void *pointer)
 {
@@ -35,8 +46,10 @@ static void release_inputs(void *pointer)
     free(collection->box->fences);
     for (size_t i = 0; seen && i < collection->count; i++)
         outcome_note_seen(&collection->inputs[i]->outcome);
-    for (size_t i = 0; i < collection->count; i++)
-        mfi_future_unhold(collection->inputs[i]);
+    for (size_t i = 0; i < collection->count; i++) {
+        fetch_ahead(collection, i);
+        future_unhold(collection->inputs[i]);
+    }
 }
 
 static void cancel_inputs(struct producer *producer)
@@ -122,6 +135,7 @@ HOT_INLINE bool attach_entry(struct collection *collection, size_t index,
 {
     mfut_future *input = collection->inputs[index];
     struct entry *entry = &collection->entries[index];
+    fetch_ahead(collection, index);
     *entry = (struct entry){.watcher.type = type, .collection = collection};
     spin_lock(&input->lock);
     input->holds++;

@@ -55,9 +55,7 @@ void mfi_future_free_slow(mfut_future *f)
 
 void mfi_future_unhold(mfut_future *f)
 {
-    spin_lock(&f->lock);
-    f->holds--;
-    unlock_and_free_if_unused(f);
+    future_unhold(f);
 }
 
 bool mfi_future_try_hold(mfut_future *f)

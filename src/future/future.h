@@ -224,6 +224,14 @@ static inline void future_hold(mfut_future *f)
     spin_unlock(&f->lock);
 }
 
+HOT_INLINE void future_unhold(mfut_future *f)
+{
+    spin_lock(&f->lock);
+    f->holds--;
+    unlock_and_free_if_unused(f);
+}
+
+/* The same, for paths that are not hot. */
 void mfi_future_unhold(mfut_future *f);
 
 /* Holds whichever future is in f's slot now, if any. The caller then checks that it is the one. */
@@ -281,11 +289,23 @@ static inline void future_end_with(mfut_future *f, struct outcome outcome)
     future_end(f);
 }
 
-/* Does the duty of running the watchers of f, in a scope of its own. */
+/* These do the duty of running the watchers of f, in a scope of its own. */
 void mfi_future_notify(mfut_future *f);
+void mfi_future_notify_and_unlock(mfut_future *f);
 
-/* The same within `scope`, for the scope's own loop. */
-void mfi_future_run_watchers(struct scope *scope, mfut_future *f);
+/* As end_and_unlock, and does that duty. */
+HOT_INLINE void end_and_notify(mfut_future *f)
+{
+    if (f->watchers.first && likely(!has_flag(f, FLAG_HANDLER_RUNNING)) && !is_tracing()) {
+        store_release(&f->state, STATE_ENDED);
+        mfi_future_notify_and_unlock(f);
+    } else if (end_and_unlock(f)) {
+        mfi_future_notify(f);
+    }
+}
+
+/* Does it for the futures on the agenda of the innermost scope, until there are none. */
+void mfi_future_run_agenda(struct scope *scope);
 
 /* Runs the relays of an ended future now, ahead of its other watchers. */
 void mfi_future_run_relays(mfut_future *f);

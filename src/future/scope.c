@@ -38,18 +38,14 @@ void mfi_scope_run(struct scope *scope)
 {
     struct agenda *agenda = &scope->agenda;
     for (;;) {
-        mfut_future *f = agenda->first_future;
+        if (agenda->first_future)
+            mfi_future_run_agenda(scope);
         struct job *job = agenda->first_job;
-        if (f) {
-            agenda->first_future = f->next_on_agenda;
-            mfi_future_run_watchers(scope, f);
-        } else if (job) {
-            agenda->first_job = job->next;
-            if (!job->is_callback || may_run_callbacks() || !mfi_backlog_add_job(job))
-                job->run(job);
-        } else {
+        if (!job)
             return;
-        }
+        agenda->first_job = job->next;
+        if (!job->is_callback || may_run_callbacks() || !mfi_backlog_add_job(job))
+            job->run(job);
     }
 }
 

@@ -28,8 +28,8 @@ HOT_INLINE void commit_and_unlock(mfut_future *f)
     if (load_relaxed(&f->role) == ROLE_RESULT) {
         store_relaxed(&f->role, ROLE_STAGED_VALUE);
         spin_unlock(&f->lock);
-    } else if (end_and_unlock(f)) {
-        mfi_future_notify(f);
+    } else {
+        end_and_notify(f);
     }
 }
 

@@ -58,9 +58,8 @@ static NOINLINE void hand_over_and_unlock(mfut_future *f)
     mfi_future_unhold(f);
 }
 
-void mfi_future_run_watchers(struct scope *scope, mfut_future *f)
+HOT_INLINE void run_watchers_and_unlock(struct scope *scope, mfut_future *f)
 {
-    spin_lock(&f->lock);
     while (f->watchers.first) {
         struct watcher *watcher = watcher_at(f->watchers.first);
         if (unlikely(!may_run_callbacks()) && watcher->type->class == WATCHER_CALLBACK) {
@@ -79,15 +78,32 @@ void mfi_future_run_watchers(struct scope *scope, mfut_future *f)
     tally(TALLY_SETTLED);
 }
 
-void mfi_future_notify(mfut_future *f)
+void mfi_future_run_agenda(struct scope *scope)
+{
+    for (mfut_future *f; (f = scope->agenda.first_future);) {
+        scope->agenda.first_future = f->next_on_agenda;
+        spin_lock(&f->lock);
+        run_watchers_and_unlock(scope, f);
+    }
+}
+
+void mfi_future_notify_and_unlock(mfut_future *f)
 {
     struct scope scope;
     scope_enter(&scope);
-    if (likely(scope.depth <= MFUT_MAX_CALLBACK_DEPTH))
-        mfi_future_run_watchers(&scope, f);
-    else
+    if (likely(scope.depth <= MFUT_MAX_CALLBACK_DEPTH)) {
+        run_watchers_and_unlock(&scope, f);
+    } else {
+        spin_unlock(&f->lock);
         agenda_add_future(&scope.agenda, f);
+    }
     scope_leave(&scope);
+}
+
+void mfi_future_notify(mfut_future *f)
+{
+    spin_lock(&f->lock);
+    mfi_future_notify_and_unlock(f);
 }
 
 void mfi_future_watch_last(mfut_future *f, struct watcher *relay)
