@@ -15,7 +15,7 @@
  *   Such structs only grow at their end. Zero in any other field, or NULL options, is the default.
  * - Every call is thread-safe. Below MPI_THREAD_MULTIPLE, the mfut calls of MPI's main thread count
  *   as MPI calls. Other threads may create, chain, submit, set, cancel, wait on and release
- * futures, and never enter MPI by doing so; the main thread must keep driving progress for them.
+ *   futures, and never enter MPI by doing so; the main thread must keep driving progress for them.
  * - A callback, a then function or a destructor may always call MPI and mfut, and runs under no
  *   lock. It runs on the thread that ends the future (the attaching thread, if the future has
  *   ended) before that call returns, if that thread may call MPI, and otherwise at the next
