@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 PEER_TITLE = "Beside "
+NOISY_SPREAD = 1.5  # the upper quartile over the lower
 
 
 @dataclass
@@ -22,6 +23,11 @@ class Row:
     target: str = ""
     verdict: str = ""
     baseline_name: str = ""
+
+    @property
+    def is_noisy(self) -> bool:
+        low, _, high = self.quartiles.partition("-")
+        return bool(low) and float(high) > NOISY_SPREAD * float(low)
 
 
 @dataclass

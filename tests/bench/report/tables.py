@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from results import Match, Results, Row
+from results import NOISY_SPREAD, Match, Results, Row
 
 
 def table(headings: list[str], lines: list[list[str]]) -> str:
@@ -17,7 +17,8 @@ def number(cell: str) -> str:
 
 def target(row: Row) -> str:
     verdict = "**missed**" if row.verdict == "missed" else row.verdict
-    return ", ".join(part for part in (row.target, verdict) if part)
+    noise = "noisy" if row.target and row.is_noisy else ""
+    return ", ".join(part for part in (row.target, verdict, noise) if part)
 
 
 def rows_table(rows: list[Row]) -> str:
@@ -49,10 +50,23 @@ def peers_wins(matches: list[Match]) -> str:
     return "\n".join(["A peer wins these rows:", "", *wins]) if wins else "No peer wins a row."
 
 
+def machine(results: Results) -> str:
+    text = f"{results.machines[0]}; {results.sections[0].library}."
+    rows = [row for section in results.sections for row in section.rows if row.quartiles]
+    noisy = sum(row.is_noisy for row in rows)
+    if noisy:
+        text += (
+            f"\n\n**{noisy} of this run's {len(rows)} ratios are noisy**: the upper quartile is over "
+            f"{NOISY_SPREAD} times the lower,\nas on a busy machine. Do not rely on those figures or "
+            "their verdicts, in the tables or the chart."
+        )
+    return text
+
+
 def parts(results: Results) -> dict[str, str]:
     """By the names that mark their places in the page."""
     return {
-        "machine": f"{results.machines[0]}; {results.sections[0].library}.",
+        "machine": machine(results),
         "main": rows_table(results.main_rows()),
         "multiple": rows_table(results.main_rows("MPI_THREAD_MULTIPLE")),
         "threads": sections_table(results, "Threads"),
