@@ -56,9 +56,9 @@ def machine(results: Results) -> str:
     noisy = sum(row.is_noisy for row in rows)
     if noisy:
         text += (
-            f"\n\n**{noisy} of this run's {len(rows)} ratios are noisy**: the upper quartile is over "
-            f"{NOISY_SPREAD} times the lower,\nas on a busy machine. Do not rely on those figures or "
-            "their verdicts, in the tables or the chart."
+            f"\n\n**{noisy} of this run's {len(rows)} ratios are noisy**: the upper quartile is "
+            f"over {NOISY_SPREAD} times the lower,\nas on a busy machine. Do not rely on those "
+            "figures or their verdicts, in the tables or the chart."
         )
     return text
 
