@@ -64,6 +64,7 @@ include tests/interface/Makefile.inc
 include tests/docs/Makefile.inc
 include tests/installed/Makefile.inc
 include tests/soak/Makefile.inc
+include tests/coverage/Makefile.inc
 include tests/bench/Makefile.inc
 
 # A test is a suite, or a script named *.test. Either reports one TAP result for each launch.
