@@ -175,6 +175,31 @@ START_TEST(declined_probe_still_takes_its_message)
 }
 END_TEST
 
+static atomic_bool refuses_receive;
+
+/* A matched message has to be received, so the stand-in takes it before it reports a failure. */
+int MPI_Imrecv(void *buffer, int count, MPI_Datatype type, MPI_Message *message,
+               MPI_Request *request)
+{
+    if (!atomic_exchange(&refuses_receive, false))
+        return PMPI_Imrecv(buffer, count, type, message, request);
+    PMPI_Mrecv(buffer, count, type, message, MPI_STATUS_IGNORE);
+    return MPI_ERR_BUFFER;
+}
+
+START_TEST(receive_that_mpi_refuses_fails_its_probe_and_not_the_next)
+{
+    refuses_receive = true;
+    mfut_future *first = probing(left(), TAG);
+    send_int(1, right(), TAG);
+    assert_fails(mfut_wait(first), MFUT_ERR_MPI, "mfut_probe_recv");
+    ck_assert_int_eq(status_of(first).MPI_ERROR, MPI_ERR_BUFFER);
+    mfut_release(first);
+    send_int(2, right(), TAG);
+    ck_assert_int_eq(value_of(probing(left(), TAG)), 2);
+}
+END_TEST
+
 void add_tests(TCase *tests)
 {
     tcase_add_test(tests, value_is_the_message_whatever_its_size);
@@ -188,4 +213,5 @@ void add_tests(TCase *tests)
     tcase_add_test(tests, wildcard_source_takes_one_message_from_each_rank);
     tcase_add_test(tests, probe_of_the_null_process_ends_empty);
     tcase_add_test(tests, declined_probe_still_takes_its_message);
+    tcase_add_test(tests, receive_that_mpi_refuses_fails_its_probe_and_not_the_next);
 }

@@ -2,6 +2,8 @@
  * in the library's calls to MPI, through the stand-ins below, and never in time. */
 #include "starters.h"
 
+#include <stdlib.h>
+
 const struct plan plan = {"scale", "2", "single multiple", false};
 
 enum { MANY = SANITIZED ? 10000 : 100000 };
@@ -211,6 +213,34 @@ START_TEST(operations_and_requests_share_a_limit_that_leaves_the_application_roo
 }
 END_TEST
 
+/* The message repeats one block, so only the receiver needs that much memory. */
+START_TEST(probe_takes_a_message_of_more_bytes_than_an_int_counts)
+{
+    enum { BLOCK = LARGE + 1, BLOCKS = 2048 };
+    if (world_rank == 0) {
+        int *block = new_sequence(5, BLOCK);
+        MPI_Datatype repeated;
+        mfut_future *send;
+        MPI_Type_vector(BLOCKS, BLOCK, 0, MPI_INT, &repeated);
+        MPI_Type_commit(&repeated);
+        assert_ok(mfut_isend(block, 1, repeated, 1, TAG, MPI_COMM_WORLD, &send));
+        assert_ok(finish(send));
+        MPI_Type_free(&repeated);
+        free(block);
+    } else {
+        const void *data;
+        size_t size;
+        mfut_future *probe = probing(0, TAG);
+        assert_ok(mfut_wait(probe));
+        assert_ok(mfut_value(probe, &data, &size));
+        ck_assert_uint_eq(size, sizeof(int) * BLOCK * BLOCKS);
+        ck_assert(is_sequence(data, 5, BLOCK));
+        ck_assert(is_sequence((const int *)data + (size_t)BLOCK * (BLOCKS - 1), 5, BLOCK));
+        mfut_release(probe);
+    }
+}
+END_TEST
+
 void add_tests(TCase *tests)
 {
     tcase_add_test(tests, receives_arriving_in_order_cost_a_bounded_number_of_tests_each);
@@ -221,4 +251,6 @@ void add_tests(TCase *tests)
     tcase_add_loop_test(tests,
                         operations_and_requests_share_a_limit_that_leaves_the_application_room,
                         SANITIZED ? 1 : 0, 2);
+    if (getenv("TEST_HUGE")) /* it takes 2 GiB, and seconds */
+        tcase_add_test(tests, probe_takes_a_message_of_more_bytes_than_an_int_counts);
 }

@@ -428,6 +428,156 @@ START_TEST(callback_goes_over_the_limit_if_the_slots_wait_for_it)
 }
 END_TEST
 
+#define assert_not_activated(call) assert_fails(call, MFUT_ERR_DEVICE, "injected into activate")
+
+static void stop_refusing(void)
+{
+    mock.refuses_activation = false;
+}
+
+START_TEST(device_that_cannot_be_activated_fails_each_call_and_then_recovers)
+{
+    mfut_device *device = device_named("mock");
+    mfut_stream *stream = NULL;
+    mfut_tensor *x = ramp(device, 3);
+    mfut_tensor *y = NULL;
+    mfut_future *f = NULL;
+    assert_ok(drain(device));
+
+    mock.refuses_activation = true;
+    assert_not_activated(mfut_tensor_create(device, FLOAT32, 1, (int64_t[]){1}, NULL, &y));
+    assert_not_activated(mfut_tensor_to(x, device, &y));
+    assert_not_activated(mfut_tensor_op("relu", &x, 1, &y));
+    assert_not_activated(mfut_tensor_read(x, &f));
+    assert_not_activated(mfut_tensor_isend(x, 0, 0, MPI_COMM_SELF, &f));
+    assert_not_activated(mfut_stream_create(device, &stream));
+    stop_refusing();
+    ck_assert(!y && !f && !stream);
+    ck_assert(mfut_device_current() == NULL && mock_current() == -1);
+
+    assert_ok(drain(device));
+    ck_assert(holds_ramp(x, 3, 1));
+    mfut_tensor_release(x);
+    assert_ok(mfut_finalize());
+    ck_assert(mock.blocks == 0 && mock.streams == 0 && mock.events == 0);
+    ck_assert_int_eq(mock.unguarded, 0);
+    assert_ok(mfut_init(NULL));
+}
+END_TEST
+
+#define assert_null_named(call, what) assert_fails(call, MFUT_ERR_ARG, what " is NULL")
+
+START_TEST(null_arguments_of_devices_and_streams_are_named)
+{
+    mfut_device *device = device_named("cpu");
+    mfut_stream *stream = current_stream(device);
+    mfut_stream *none = NULL;
+    mfut_device_guard guard;
+    assert_null_named(mfut_device_get(NULL, &(mfut_device *){0}), "the name");
+    assert_null_named(mfut_device_count("cpu", NULL), "the place for the count");
+    assert_null_named(mfut_device_enter(NULL, &guard), "the device");
+    assert_null_named(mfut_device_submit(device, 0, NULL, NULL, NULL), "the launch function");
+    assert_null_named(mfut_device_drain(NULL, NULL), "the device");
+    assert_null_named(mfut_device_limit_memory(NULL, 1), "the device");
+    assert_null_named(mfut_device_empty_cache(NULL), "the device");
+    assert_null_named(mfut_device_get_stats(NULL, NULL), "the device");
+    assert_null_named(mfut_stream_create(NULL, &none), "the device");
+    assert_null_named(mfut_stream_current(device, NULL), "the place for the stream");
+    assert_null_named(mfut_stream_set_current(NULL, NULL), "the stream");
+    assert_null_named(mfut_stream_future(NULL, NULL), "the stream");
+    assert_null_named(mfut_stream_call(stream, NULL, NULL), "the function");
+    assert_null_named(mfut_op_define("shapeless", NULL, NULL), "the shape function");
+    assert_null_named(mfut_kernel_register(NULL, "cpu", NULL, NULL), "the operator's name");
+}
+END_TEST
+
+START_TEST(null_arguments_of_tensors_are_named)
+{
+    mfut_device *device = device_named("cpu");
+    mfut_stream *stream = current_stream(device);
+    mfut_tensor *x = ramp(device, 0);
+    mfut_tensor *out = x;
+    DLManagedTensor *managed = NULL;
+    mfut_future *promise = NULL;
+    assert_ok(mfut_create(&promise));
+    assert_null_named(mfut_tensor_to(NULL, device, &out), "the tensor");
+    ck_assert_ptr_null(out);
+    assert_null_named(mfut_tensor_create(NULL, FLOAT32, 0, NULL, NULL, &out), "the device");
+    assert_null_named(mfut_tensor_describe(x, NULL), "the place for the description");
+    assert_null_named(mfut_tensor_read(NULL, NULL), "the tensor");
+    assert_null_named(mfut_tensor_use(x, NULL, NULL), "the stream");
+    assert_null_named(mfut_tensor_op("relu", &x, 1, NULL), "the place for the output");
+    assert_null_named(mfut_tensor_to_dlpack(x, NULL, &managed), "the stream");
+    assert_null_named(mfut_tensor_to_dlpack(x, stream, NULL), "the place for the DLPack tensor");
+    assert_null_named(mfut_tensor_from_dlpack(NULL, stream, &out), "the DLPack tensor");
+    assert_null_named(mfut_tensors(NULL, NULL, NULL), "the future");
+    assert_null_named(mfut_set_tensors(promise, NULL, 1), "the list of tensors");
+    assert_null_named(mfut_set_tensors(promise, (mfut_tensor *[]){x, NULL}, 2), "tensor 1 of 2");
+    ck_assert(!mfut_done(promise));
+    mfut_release(promise);
+    mfut_tensor_release(x);
+}
+END_TEST
+
+START_TEST(refused_set_keeps_no_tensor_alive)
+{
+    mfut_device *device = device_named("cpu");
+    mfut_tensor *x = ramp(device, 0);
+    mfut_future *ended = NULL;
+    assert_ok(mfut_create(&ended));
+    assert_ok(mfut_set_result(ended, NULL, 0));
+    assert_code(mfut_set_tensors(ended, &x, 1), MFUT_ERR_ALREADY_SET);
+    mfut_tensor_release(x);
+    assert_ok(drain(device));
+    ck_assert_uint_eq(stats_of(device).bytes_in_use, 0);
+    mfut_release(ended);
+}
+END_TEST
+
+START_TEST(lowering_the_memory_limit_empties_a_cache_that_is_over_it)
+{
+    mfut_device *device = device_named("mock");
+    mfut_tensor_release(ramp(device, 0));
+    assert_ok(drain(device));
+    assert_ok(mfut_device_limit_memory(device, BYTES));
+    size_t cached_within_limit = stats_of(device).bytes_cached;
+    assert_ok(mfut_device_limit_memory(device, BYTES - 1));
+    size_t cached_over_limit = stats_of(device).bytes_cached;
+    assert_ok(mfut_device_limit_memory(device, MFUT_UNLIMITED));
+    ck_assert_uint_eq(cached_within_limit, BYTES);
+    ck_assert_uint_eq(cached_over_limit, 0);
+}
+END_TEST
+
+static int fail_when_let_go(void *unused)
+{
+    (void)block_while_holding(unused);
+    return mfut_backend_fail(MFUT_ERR_DEVICE, "the kernel failed");
+}
+
+START_TEST(quiet_request_waits_for_device_work_and_succeeds_though_that_fails)
+{
+    mfut_device *device = device_named("cpu");
+    mfut_stream *stream = current_stream(device);
+    mfut_tensor *x = ramp(device, 0);
+    MPI_Request request;
+    int done = 0;
+    begin_holding();
+    assert_ok(mfut_tensor_use(x, stream, NULL));
+    assert_ok(mfut_stream_call(stream, fail_when_let_go, NULL));
+    mfut_future *f = future_of(x);
+    assert_ok(mfut_request(f, MFUT_REQUEST_QUIET, &request));
+    let_others_run(device);
+    MPI_Test(&request, &done, MPI_STATUS_IGNORE);
+    ck_assert(!done);
+    let_go();
+    ck_assert_int_eq(MPI_Wait(&request, MPI_STATUS_IGNORE), MPI_SUCCESS);
+    assert_fails(drain(device), MFUT_ERR_DEVICE, "the kernel failed");
+    mfut_release(f);
+    mfut_tensor_release(x);
+}
+END_TEST
+
 void add_tests(TCase *tests)
 {
     mfut_backend table = mock_table("mock");
@@ -435,6 +585,7 @@ void add_tests(TCase *tests)
     unsetenv("MFUT_MAX_INFLIGHT");
 
     tcase_add_checked_fixture(tests, NULL, let_go);
+    tcase_add_checked_fixture(tests, NULL, stop_refusing);
     tcase_add_test(tests, listed_plugin_that_cannot_load_is_named);
     tcase_add_test(tests, library_that_is_no_plugin_is_refused);
     if (access(PLUGIN, F_OK) == 0) /* a static build has none */
@@ -455,4 +606,10 @@ void add_tests(TCase *tests)
     tcase_add_test(tests, each_call_of_a_backend_may_fail);
     tcase_add_test(tests, copy_whose_event_fails_keeps_its_memory);
     tcase_add_test(tests, callback_goes_over_the_limit_if_the_slots_wait_for_it);
+    tcase_add_test(tests, device_that_cannot_be_activated_fails_each_call_and_then_recovers);
+    tcase_add_test(tests, null_arguments_of_devices_and_streams_are_named);
+    tcase_add_test(tests, null_arguments_of_tensors_are_named);
+    tcase_add_test(tests, refused_set_keeps_no_tensor_alive);
+    tcase_add_test(tests, lowering_the_memory_limit_empties_a_cache_that_is_over_it);
+    tcase_add_test(tests, quiet_request_waits_for_device_work_and_succeeds_though_that_fails);
 }

@@ -295,6 +295,68 @@ START_TEST(a_callback_that_blocks_in_mpi_drives_the_other_futures)
 }
 END_TEST
 
+START_TEST(probes_go_through_with_nothing_pending)
+{
+    int value = UNTOUCHED;
+    MPI_Status status;
+    MPI_Message message;
+    start();
+    send_int(world_rank, right(), TAG);
+    assert_ok(MPI_Probe(MPI_ANY_SOURCE, TAG, MPI_COMM_WORLD, &status));
+    assert_status(status, left(), TAG, 1, MPI_INT);
+    assert_ok(MPI_Mprobe(left(), TAG, MPI_COMM_WORLD, &message, MPI_STATUS_IGNORE));
+    assert_ok(MPI_Mrecv(&value, 1, MPI_INT, &message, MPI_STATUS_IGNORE));
+    ck_assert_int_eq(value, left());
+    assert_ok(mfut_finalize());
+}
+END_TEST
+
+#if MPI_VERSION >= 4
+enum { RECV_C, SENDRECV_C, REPLACE_C, SSEND_C, SEND_C, LARGE_COUNT_WAYS };
+
+static int block_in_large_count_form(int way, int *buffer)
+{
+    MPI_Comm world = MPI_COMM_WORLD;
+    MPI_Status *none = MPI_STATUS_IGNORE;
+    switch (way) {
+    case RECV_C:
+        return MPI_Recv_c(buffer, LARGE, MPI_INT, 1, TAG, world, none);
+    case SENDRECV_C:
+        return MPI_Sendrecv_c(NULL, 0, MPI_INT, MPI_PROC_NULL, TAG, buffer, LARGE, MPI_INT, 1, TAG,
+                              world, none);
+    case REPLACE_C:
+        return MPI_Sendrecv_replace_c(buffer, LARGE, MPI_INT, 1, TAG, 1, TAG, world, none);
+    case SSEND_C:
+        return MPI_Ssend_c(buffer, LARGE, MPI_INT, 1, TAG, world);
+    default:
+        return MPI_Send_c(buffer, LARGE, MPI_INT, 1, TAG, world);
+    }
+}
+
+START_TEST(the_forms_for_large_counts_drive_futures_too)
+{
+    bool goes_to_first = _i <= REPLACE_C, comes_from_first = _i >= REPLACE_C;
+    int *buffer = new_sequence(world_rank, LARGE);
+    start();
+    if (world_rank == 0) {
+        mfut_future *f = go_later();
+        assert_ok(block_in_large_count_form(_i, buffer));
+        assert_ok(finish(f));
+        ck_assert(is_sequence(buffer, goes_to_first, LARGE));
+    } else {
+        receive_int(0, GO_TAG);
+        if (goes_to_first)
+            PMPI_Send(buffer, LARGE, MPI_INT, 0, TAG, MPI_COMM_WORLD);
+        if (comes_from_first)
+            PMPI_Recv(buffer, LARGE, MPI_INT, 0, TAG, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+        ck_assert(is_sequence(buffer, !comes_from_first, LARGE));
+    }
+    assert_ok(mfut_finalize());
+    free(buffer);
+}
+END_TEST
+#endif
+
 void add_tests(TCase *tests)
 {
     tcase_add_test(tests, calls_go_through_before_init_with_nothing_pending_and_after_finalize);
@@ -305,4 +367,8 @@ void add_tests(TCase *tests)
     if (file_requests_are_safe())
         tcase_add_test(tests, waitall_moves_on_a_file_request_far_down_its_array);
     tcase_add_test(tests, a_callback_that_blocks_in_mpi_drives_the_other_futures);
+    tcase_add_test(tests, probes_go_through_with_nothing_pending);
+#if MPI_VERSION >= 4
+    tcase_add_loop_test(tests, the_forms_for_large_counts_drive_futures_too, 0, LARGE_COUNT_WAYS);
+#endif
 }

@@ -1,6 +1,8 @@
 /* What real MPI shows only with help from inside the library. */
 #include "fixtures.h"
 
+#include <dlfcn.h>
+
 #undef fail /* Check's, and the library has one too */
 #include "rpc/mpi_transport.h"
 #include "rpc/outbox.h"
@@ -89,6 +91,41 @@ START_TEST(shutdown_fails_on_every_rank_after_a_packet_was_lost)
 }
 END_TEST
 
+static atomic_int sends_until_refusal; /* the send that takes this from 1 to 0 is refused */
+
+int PMPI_Isend(const void *buffer, int count, MPI_Datatype type, int dest, int tag, MPI_Comm comm,
+               MPI_Request *request)
+{
+    typedef int send_fn(const void *, int, MPI_Datatype, int, int, MPI_Comm, MPI_Request *);
+    static _Atomic(send_fn *) next;
+    if (!next)
+        next = (send_fn *)dlsym(RTLD_NEXT, "PMPI_Isend");
+    if (sends_until_refusal > 0 && --sends_until_refusal == 0)
+        return MPI_ERR_OTHER;
+    return next(buffer, count, type, dest, tag, comm, request);
+}
+
+/* A small call is one send. A large one is two: that of its bytes, and that of its frame. */
+START_TEST(send_that_mpi_refuses_is_tried_again)
+{
+    static const struct {
+        size_t size;
+        int refused;
+    } cases[] = {{100, 1}, {100 * (size_t)KIB, 1}, {100 * (size_t)KIB, 2}};
+    size_t size = cases[_i].size;
+    unsigned char *bytes = new_pattern(size);
+    meet();
+    if (world_rank == 0) {
+        sends_until_refusal = cases[_i].refused;
+        ck_assert(pattern_from(call(1, "echo", BYTES(bytes, size)), size));
+        ck_assert_uint_eq(stats().retries, 1);
+    }
+    meet();
+    ck_assert_int_eq(echoed, world_rank == 1);
+    free(bytes);
+}
+END_TEST
+
 void add_tests(TCase *tests)
 {
     use_rpc_fixture(tests);
@@ -97,4 +134,5 @@ void add_tests(TCase *tests)
     tcase_add_test(tests, shutdown_fails_on_every_rank_after_a_packet_was_lost);
     if (serves_only_when_driven())
         tcase_add_test(tests, transfers_stay_apart_when_tags_wrap_around);
+    tcase_add_loop_test(tests, send_that_mpi_refuses_is_tried_again, 0, 3);
 }
