@@ -1,10 +1,10 @@
 /* Names, dumps, and failures that nobody looked at. Include <mfut.h>.
  *
- * The first mfut_init also reads these from the environment. Each forgives spaces around its value,
- * and is off when empty.
+ * The mfut_init that starts the library also reads these from the environment. Each forgives spaces
+ * around its value. The first two are off when empty, 0 or "off".
  *
  * - MFUT_WATCHDOG=seconds: when futures are pending and none has ended for that long, a thread
- *   prints what mfut_dump would to stderr, once for each stall. 0 and "off" turn it off.
+ *   prints what mfut_dump would to stderr, once for each stall.
  * - MFUT_TRACE=prefix: the rank writes a timeline to prefix.RANK.json, in Chrome's trace format.
  * - MFUT_TRACE_LIMIT=mebibytes: tracing ends when that file is this large. The default is 256. */
 #ifndef MFUT_DIAGNOSTICS_H
@@ -30,7 +30,8 @@ MFUT_API int mfut_set_name(mfut_future *f, const char *name);
  *
  * Long lists and chains are summarized, so the text has a few hundred lines at most. Each line
  * starts with the rank in MPI_COMM_WORLD. The text is written in one piece, and flushed. Any thread
- * may call this, at any time, but not a signal handler. It makes no progress and no MPI call.
+ * may call this, at any time, but not a signal handler. It makes no progress and no MPI call of
+ * its own. If another thread releases a future meanwhile, this call may be the one that frees it.
  *
  * Errors: MFUT_ERR_STATE if the text could not be written. */
 MFUT_API int mfut_dump(FILE *out);
@@ -48,9 +49,10 @@ typedef void mfut_unseen_fn(const mfut_unseen_failure *failure, void *arg);
  *
  * A failure is looked at when a call gives its code, message or status, or when it fails an MPI
  * request. Looking at a collection's failure counts for all its inputs. A failure that passes along
- * a chain or a link counts once. If none of that has happened when the last future that has the
- * failure is freed, fn runs, as a callback does. Cancellations are never reported, and an abandoned
- * promise only if something was waiting for it before mfut_finalize.
+ * a chain or a link counts once, and a then function that returns its parent's code fails anew. If
+ * none of that has happened when the last future that has the failure is freed, fn runs, as a
+ * callback does. Cancellations are never reported, and an abandoned promise only if something was
+ * waiting for it before mfut_finalize. Nor is a failure for whose message there was no memory.
  *
  * With NULL, the default, they are printed to stderr: the first 100, and then one in 1,000. There
  * is one handler in a process. Any thread may call this, at any time; a report that another thread

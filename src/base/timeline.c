@@ -216,12 +216,13 @@ void mfi_timeline_arrow(struct moment from, struct moment to)
     unlock_file();
 }
 
-/* Viewers read times as doubles, which hold nanoseconds for 104 days. */
+/* Viewers read microseconds as doubles, which hold nanoseconds for 101 days. So the wall clock is
+ * taken modulo 52 days, which leaves the rest for the run. */
 static int begin_file(void)
 {
     struct timespec now;
     clock_gettime(CLOCK_REALTIME, &now);
-    file.epoch = (now.tv_sec * SECOND + now.tv_nsec) % (INT64_C(1) << 53) - clock_now();
+    file.epoch = (now.tv_sec * SECOND + now.tv_nsec) % (INT64_C(1) << 52) - clock_now();
     file.written = 0;
     file.number++;
     int rank = load_relaxed(&mfi_world_rank);

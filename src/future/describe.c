@@ -25,8 +25,7 @@ void mfi_describe(mfut_future *f, mfut_ext_description *description)
         producer->type->describe(producer, description);
 }
 
-/* A communicator may have been freed, and this thread may not call MPI, so only these have names.
- */
+/* Only these have names: any other may have been freed, and this thread may not call MPI. */
 static const char *name_of(MPI_Comm comm)
 {
     if (comm == MPI_COMM_WORLD)

@@ -120,6 +120,8 @@ int mfut_set_name(mfut_future *f, const char *name)
     if (!f || !name)
         return fail_null(__func__, f ? "the name" : "the future");
     size_t length = strnlen(name, MFUT_MAX_NAME);
+    if (length == 0 && !load_relaxed(&f->dossier))
+        return 0;
     char *copy = length ? heap_alloc(length + 1) : NULL;
     if (copy)
         *(char *)mempcpy(copy, name, length) = '\0';

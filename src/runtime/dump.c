@@ -11,7 +11,6 @@ enum {
     MOST_LINES = 300,
     LINES_PER_ROOT = 100,
     DEEPEST = 40,
-    NAME_SHOWN = 120,
     /* Of a list, this many are shown for each cause. So one receive is not lost among a thousand
      * promises. */
     SHOWN_OF_CAUSE = 8,
@@ -24,15 +23,24 @@ struct page {
     FILE *text;
     struct snapshot snapshot;
     size_t lines, last_line; /* nothing new is begun after the second */
+    bool failed;             /* a stream in memory may run out of it without noting an error */
 };
+
+static MFUT_PRINTF(2, 3) void print(struct page *page, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    page->failed |= vfprintf(page->text, format, arguments) < 0;
+    va_end(arguments);
+}
 
 static MFUT_PRINTF(3, 4) void print_line(struct page *page, int depth, const char *format, ...)
 {
     va_list arguments;
     va_start(arguments, format);
-    (void)fprintf(page->text, NOTICE_PREFIX "%*s", load_relaxed(&mfi_world_rank), 2 * depth, "");
-    (void)vfprintf(page->text, format, arguments);
-    (void)fputc('\n', page->text);
+    print(page, NOTICE_PREFIX "%*s", load_relaxed(&mfi_world_rank), 2 * depth, "");
+    page->failed |= vfprintf(page->text, format, arguments) < 0;
+    print(page, "\n");
     va_end(arguments);
     page->lines++;
 }
@@ -87,14 +95,6 @@ static const char *stage_of(mfut_future *f)
     return queued ? queued : "";
 }
 
-/* A name or a subject may hold anything, but must not break the lines, or drive a terminal. */
-static void make_printable(char *text)
-{
-    for (; *text; text++)
-        if ((unsigned char)*text < ' ' || *text == '\x7f')
-            *text = '?';
-}
-
 static void print_vertex(struct page *page, int depth, struct vertex *vertex)
 {
     mfut_future *f = vertex->future;
@@ -103,16 +103,18 @@ static void print_vertex(struct page *page, int depth, struct vertex *vertex)
         return;
     }
     mfut_ext_description description;
-    char name[NAME_SHOWN] = "";
+    char given[NAME_SHOWN + 1] = "";
+    char name[NAME_SHOWN];
+    char detail[sizeof description.detail];
     char inputs[48] = "";
     mfi_describe(f, &description);
-    bool named = mfi_copy_name(f, name, sizeof name);
-    make_printable(name);
-    make_printable(description.detail);
+    bool named = mfi_copy_name(f, given, sizeof given);
+    copy_printable(name, sizeof name, given);
+    copy_printable(detail, sizeof detail, description.detail);
     if (vertex->is_collection)
         (void)snprintf(inputs, sizeof inputs, ": %zu pending", vertex->edge_count);
     print_line(page, depth, "%s%s%s%s%s%s%s%s%s", named ? "\"" : "", name, named ? "\", " : "",
-               description.kind, description.detail, inputs, stage_of(f),
+               description.kind, detail, inputs, stage_of(f),
                mfut_cancel_requested(f) ? ", asked to cancel" : "",
                vertex->is_shown ? " (see above)" : "");
     mfi_future_unhold(f);
@@ -187,11 +189,11 @@ static void print_totals(struct page *page)
     struct counts kinds = {0};
     for (size_t i = 0; i < snapshot->vertex_count; i++)
         count_of(&kinds, snapshot->vertices[i].kind)->all++;
-    (void)fprintf(page->text, NOTICE_PREFIX "%zu pending future%s", load_relaxed(&mfi_world_rank),
-                  snapshot->vertex_count, snapshot->vertex_count == 1 ? "" : "s");
+    print(page, NOTICE_PREFIX "%zu pending future%s", load_relaxed(&mfi_world_rank),
+          snapshot->vertex_count, snapshot->vertex_count == 1 ? "" : "s");
     for (size_t i = 0; i < kinds.kinds; i++)
-        (void)fprintf(page->text, "%s%s: %zu", i ? ", " : " (", kinds.of[i].kind, kinds.of[i].all);
-    (void)fputs(kinds.kinds ? ")\n" : "\n", page->text);
+        print(page, "%s%s: %zu", i ? ", " : " (", kinds.of[i].kind, kinds.of[i].all);
+    print(page, "%s\n", kinds.kinds ? ")" : "");
 }
 
 /* False if there is no memory. */
@@ -208,8 +210,7 @@ static bool compose(const char *before, const char *after, char **text, size_t *
         print_lines(&page, after);
     }
     mfi_snapshot_free(&page.snapshot);
-    bool whole = taken && !ferror(page.text);
-    return fclose(page.text) == 0 && whole;
+    return fclose(page.text) == 0 && *text && taken && !page.failed;
 }
 
 int mfi_dump(FILE *out, const char *before, const char *after)

@@ -34,6 +34,11 @@ static bool spells(struct text value, const char *word)
     return true;
 }
 
+static bool turns_off(struct text value)
+{
+    return value.length == 0 || spells(value, "off") || (value.length == 1 && *value.start == '0');
+}
+
 static int refuse(const char *call, const char *variable, const char *valid)
 {
     struct text value = value_of(variable);
@@ -71,7 +76,7 @@ static int read_progress(struct settings *settings)
 static int read_watchdog(struct settings *settings)
 {
     struct text value = value_of("MFUT_WATCHDOG");
-    if (value.length == 0 || spells(value, "off"))
+    if (turns_off(value))
         return 0;
     locale_t plain = newlocale(LC_ALL_MASK, "C", (locale_t)0);
     if (!plain)
@@ -89,7 +94,9 @@ static int read_trace(struct settings *settings)
 {
     size_t mebibytes = DEFAULT_TRACE_MEBIBYTES;
     int code = mfut_ext_read_count("mfut_init", "MFUT_TRACE_LIMIT", &mebibytes);
-    settings->trace = value_of("MFUT_TRACE");
+    struct text prefix = value_of("MFUT_TRACE");
+    if (!turns_off(prefix))
+        settings->trace = prefix;
     settings->trace_bytes = mebibytes > SIZE_MAX >> 20 ? SIZE_MAX : mebibytes << 20;
     return code;
 }

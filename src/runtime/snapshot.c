@@ -137,6 +137,8 @@ static void find_roots(struct snapshot *snapshot)
 bool mfi_snapshot_take(struct snapshot *snapshot)
 {
     *snapshot = (struct snapshot){0};
+    if (!mfi_any_future_unsettled()) /* a lock taken before mfut_init would leave no soloist */
+        return true;
     mfi_future_visit_all(add_vertex, snapshot);
     if (snapshot->failed || snapshot->vertex_count == 0)
         return !snapshot->failed;

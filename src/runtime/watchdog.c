@@ -18,24 +18,29 @@ static atomic_bool wanted;
 static struct bell stop_bell = BELL_INITIALIZER;
 
 struct stall {
-    int64_t since;     /* the last look that found nothing pending, or something ended */
+    int64_t since;     /* the first look that found it so, or 0 while nothing is pending */
     int64_t last_pass; /* the last look that found a pass made */
     size_t settled;
     bool reported;
 };
 
+static int decimals_of(double seconds)
+{
+    return seconds < 1 ? 3 : 1;
+}
+
 static void name_cures(char *text, size_t size, double undriven)
 {
     (void)snprintf(
         text, size,
-        "nothing has driven progress for %.3g seconds, so no operation was tested and no callback "
+        "nothing has driven progress for %.*f seconds, so no operation was tested and no callback "
         "could run. Unless the program is just busy, or is blocked inside a callback, do one of "
         "these:\n"
         "- wait with mfut_wait, or give MPI's wait a request from mfut_request\n"
         "- call mfut_progress now and then\n"
         "%s"
         "- set MFUT_PROGRESS=thread, under MPI_THREAD_MULTIPLE, which also works in collectives\n",
-        undriven,
+        decimals_of(undriven), undriven,
         mfi_wrapped ? ""
                     : "- link mfut-pmpi, so that MPI's receives and other waits drive futures\n");
 }
@@ -44,9 +49,10 @@ static void report(const struct stall *stall, int64_t now)
 {
     char heading[96];
     char cures[768] = "";
+    double stalled = (double)(now - stall->since) / SECOND;
     double undriven = (double)(now - stall->last_pass) / SECOND;
-    (void)snprintf(heading, sizeof heading, "watchdog: no future has ended for %.3g seconds",
-                   (double)(now - stall->since) / SECOND);
+    (void)snprintf(heading, sizeof heading, "watchdog: no future has ended for %.*f seconds",
+                   decimals_of(stalled), stalled);
     if (undriven >= patience / 2 && !mfi_progress_thread_runs())
         name_cures(cures, sizeof cures, undriven);
     mfi_timeline_flush(); /* the job is likely to be killed next */
@@ -54,15 +60,20 @@ static void report(const struct stall *stall, int64_t now)
         notice("%s, and there is no memory to say more", heading);
 }
 
+/* In this order, a stall is never taken for longer than it was, however late a look comes. Nor does
+ * a pass from before it count as one within it. */
 static void look(struct stall *stall)
 {
-    int64_t now = clock_now();
+    int64_t before = clock_now();
     size_t settled = mfi_tally_total(TALLY_SETTLED);
+    bool pending = mfi_any_future_unsettled();
+    int64_t now = clock_now();
     if (!atomic_exchange(&mfi_pass_is_awaited, true))
         stall->last_pass = now;
-    if (settled != stall->settled || !mfi_any_future_unsettled()) {
-        *stall = (struct stall){.since = now, .last_pass = stall->last_pass, .settled = settled};
-    } else if (!stall->reported && (double)(now - stall->since) >= patience * SECOND) {
+    if (!pending || !stall->since || settled != stall->settled) {
+        *stall = (struct stall){
+            .since = pending ? now : 0, .last_pass = stall->last_pass, .settled = settled};
+    } else if (!stall->reported && (double)(before - stall->since) >= patience * SECOND) {
         stall->reported = true;
         report(stall, now);
     }
@@ -73,7 +84,7 @@ static void *watch(void *unused)
     (void)unused;
     double pause = patience / LOOKS_PER_PATIENCE;
     pause = pause < 0.001 ? 0.001 : pause > 1 ? 1 : pause;
-    struct stall stall = {.since = clock_now(), .last_pass = clock_now()};
+    struct stall stall = {.last_pass = clock_now()};
     for (;;) {
         unsigned ticket = mfi_bell_listen(&stop_bell);
         mfi_bell_sleep(&stop_bell, ticket, atomic_load(&wanted) ? clock_after(pause) : 0);
