@@ -217,16 +217,27 @@ void mfi_timeline_arrow(struct moment from, struct moment to)
 }
 
 /* Viewers read microseconds as doubles, which hold nanoseconds for 101 days. So the wall clock is
- * taken modulo 52 days, which leaves the rest for the run. */
+ * taken modulo 52 days, which leaves the rest for the run. The thread may lose its core between two
+ * readings, which makes their difference too small, so the largest of a few counts. */
+static int64_t find_epoch(void)
+{
+    int64_t epoch = INT64_MIN;
+    for (int i = 0; i < 4; i++) {
+        struct timespec now;
+        clock_gettime(CLOCK_REALTIME, &now);
+        int64_t found = (now.tv_sec * SECOND + now.tv_nsec) % (INT64_C(1) << 52) - clock_now();
+        epoch = found > epoch ? found : epoch;
+    }
+    return epoch;
+}
+
 static int begin_file(void)
 {
-    struct timespec now;
-    clock_gettime(CLOCK_REALTIME, &now);
-    file.epoch = (now.tv_sec * SECOND + now.tv_nsec) % (INT64_C(1) << 52) - clock_now();
+    file.epoch = find_epoch();
     file.written = 0;
     file.number++;
     int rank = load_relaxed(&mfi_world_rank);
-    put("{\"displayTimeUnit\":\"ns\",\"traceEvents\":[\n"
+    put("{\"traceEvents\":[\n"
         "{\"ph\":\"M\",\"pid\":%d,\"name\":\"process_name\",\"args\":{\"name\":\"rank %d\"}}",
         rank, rank);
     return ftruncate(file.descriptor, 0) == 0 ? write_buffer() : errno;

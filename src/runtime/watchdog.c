@@ -60,22 +60,23 @@ static void report(const struct stall *stall, int64_t now)
         notice("%s, and there is no memory to say more", heading);
 }
 
-/* In this order, a stall is never taken for longer than it was, however late a look comes. Nor does
- * a pass from before it count as one within it. */
+/* In this order, neither a stall nor a time without passes is taken for longer than it was, however
+ * late a look comes. Nor does a pass from before a stall count as one within it. */
 static void look(struct stall *stall)
 {
     int64_t before = clock_now();
     size_t settled = mfi_tally_total(TALLY_SETTLED);
     bool pending = mfi_any_future_unsettled();
+    bool driven = !atomic_exchange(&mfi_pass_is_awaited, true);
     int64_t now = clock_now();
-    if (!atomic_exchange(&mfi_pass_is_awaited, true))
+    if (driven)
         stall->last_pass = now;
     if (!pending || !stall->since || settled != stall->settled) {
         *stall = (struct stall){
             .since = pending ? now : 0, .last_pass = stall->last_pass, .settled = settled};
     } else if (!stall->reported && (double)(before - stall->since) >= patience * SECOND) {
         stall->reported = true;
-        report(stall, now);
+        report(stall, before);
     }
 }
 
