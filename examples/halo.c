@@ -196,6 +196,7 @@ static void start_checkpoint_if_due(struct solver *s)
     checkpoint->step = s->step;
     memcpy(checkpoint->cells, s->cells, s->count * sizeof *s->cells);
     check(mfut_submit(s->writer, write_checkpoint, checkpoint, &checkpoint->written));
+    check(mfut_set_name(checkpoint->written, "checkpoint")); /* for MFUT_TRACE and MFUT_WATCHDOG */
 }
 
 /* A checkpoint is written during many steps. It joins a step's wait once it has ended, or the next
