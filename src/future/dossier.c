@@ -93,7 +93,8 @@ bool mfi_copy_name(const mfut_future *f, char *name, size_t size)
     if (!load_relaxed(&f->dossier))
         return false;
     pthread_mutex_lock(&mutex);
-    const char *own = mfi_dossier_of(f)->name;
+    const struct dossier *dossier = mfi_dossier_of(f);
+    const char *own = dossier ? dossier->name : NULL;
     if (own)
         (void)snprintf(name, size, "%s", own);
     pthread_mutex_unlock(&mutex);

@@ -51,7 +51,7 @@ START_TEST(mpi_operations_show_their_peers_and_tags)
     static char bytes[TOO_LARGE_TO_BUFFER], copy[TOO_LARGE_TO_BUFFER];
     MPI_Comm comm;
     MPI_Request request, persistent;
-    mfut_future *probe, *adopted, *round, *send;
+    mfut_future *probe, *adopted, *round, *send = NULL;
     MPI_Comm_dup(MPI_COMM_WORLD, &comm);
     mfut_future *any = receive_from(MPI_ANY_SOURCE, MPI_ANY_TAG, MPI_COMM_SELF);
     assert_ok(mfut_probe_recv(0, 3, comm, &probe));
