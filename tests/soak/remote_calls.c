@@ -109,9 +109,8 @@ static void keep_promise(mfut_future *reply, void *promise)
 }
 
 /* The function waits for a value that is set only when its caller has given up. */
-static void give_up_on_call(void)
+static void give_up_on_call(bool by_cancel)
 {
-    bool by_cancel = draw_below(2);
     mfut_future *promise;
     mfut_rref *rref;
     must(mfut_create(&promise));
@@ -127,12 +126,22 @@ static void give_up_on_call(void)
     }
 }
 
+/* Calls time out on a coarse clock, which takes as long as several rounds. So they do it together.
+ */
+static void let_calls_time_out(void)
+{
+    enum { BATCH = 16 };
+    for (int i = 0; rounds_done() % BATCH == 0 && i < BATCH; i++)
+        give_up_on_call(false);
+}
+
 static void start(void)
 {
     make_calls();
     make_failing_calls();
     share_remote_value();
-    give_up_on_call();
+    give_up_on_call(true);
+    let_calls_time_out();
 }
 
 static void count_tables(void)
