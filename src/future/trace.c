@@ -24,13 +24,13 @@ static struct label label_of(const char *category, const struct dossier *dossier
 /* A future from before tracing began may have a dossier for its name alone. */
 static struct dossier *traced_dossier(const mfut_future *f)
 {
-    struct dossier *dossier = f ? mfi_dossier_of(f) : NULL;
+    struct dossier *dossier = mfi_dossier_of(f);
     return dossier && dossier->created ? dossier : NULL;
 }
 
 static void draw_arrow(const mfut_future *cause, struct moment to)
 {
-    const struct dossier *dossier = traced_dossier(cause);
+    const struct dossier *dossier = cause ? traced_dossier(cause) : NULL;
     if (dossier)
         mfi_timeline_arrow(dossier->ended, to);
 }
@@ -63,7 +63,7 @@ static void trace_ending(const mfut_future *f, const mfut_future *upstream,
         struct label label = label_of("ending", dossier, &wording);
         mfi_timeline_slice(&label, dossier->ended, 0);
         draw_arrow(upstream, dossier->ended);
-        for (size_t i = 0; i < count && i < ARROWS_FROM_INPUTS; i++)
+        for (size_t i = 0; inputs && i < count && i < ARROWS_FROM_INPUTS; i++)
             draw_arrow(inputs[i], dossier->ended);
     }
     mfi_dossiers_unlock();

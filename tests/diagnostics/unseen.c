@@ -217,10 +217,11 @@ static int fail_with(mfut_future *result, void *message)
 
 START_TEST(a_throttle_looks_only_at_the_failure_that_it_returns)
 {
+    char first[] = "first", second[] = "second";
     mfut_throttle *t;
     assert_ok(mfut_throttle_create(NULL, &t));
-    assert_ok(mfut_throttle_submit(t, 0, fail_with, (char[]){"first"}, NULL));
-    assert_ok(mfut_throttle_submit(t, 0, fail_with, (char[]){"second"}, NULL));
+    assert_ok(mfut_throttle_submit(t, 0, fail_with, first, NULL));
+    assert_ok(mfut_throttle_submit(t, 0, fail_with, second, NULL));
     assert_fails(mfut_throttle_destroy(t), APP_ERROR, "first");
     ck_assert_str_eq(unseen(), ":42:second\n");
 }
@@ -235,10 +236,11 @@ static void note_thread(const mfut_unseen_failure *failure, void *witness)
 START_TEST(the_handler_runs_where_a_callback_would)
 {
     static struct witness witness;
+    char message[] = "in a task";
     mfut_pool *pool;
     mfut_set_unseen_handler(note_thread, &witness);
     assert_ok(mfut_pool_create(1, &pool));
-    assert_ok(mfut_submit(pool, fail_with, (char[]){"in a task"}, NULL));
+    assert_ok(mfut_submit(pool, fail_with, message, NULL));
     assert_ok(mfut_pool_destroy(pool));
     restart();
     ck_assert_int_eq(witness.calls, 1);
