@@ -39,7 +39,8 @@ static inline void *heap_alloc_array(size_t header, size_t count, size_t item)
     return count > (PTRDIFF_MAX - header) / item ? NULL : heap_alloc(header + count * item);
 }
 
-enum { SLOT_SIZE = 112, SLOT_HEADER = 16, SLOT_BATCH = 256 };
+/* A batch just fills 32 KiB, since some allocators round up to that. */
+enum { SLOT_SIZE = 112, SLOT_HEADER = 16, SLOT_BATCH = 292 };
 
 /* Futures have a slab of their own, so that they can be listed. Cells are for anything else. */
 enum slab { SLAB_FUTURES, SLAB_CELLS, SLAB_KINDS };

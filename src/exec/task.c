@@ -23,7 +23,7 @@ static void finish_child(mfut_future *child, int code, mfut_future *parent, unsi
     if (!mfi_result_close(child))
         mfi_result_stage_code(child, code, parent, errors);
     mfi_future_unhold(parent);
-    mfi_result_apply(child);
+    result_apply(child);
 }
 
 void mfi_task_run(struct task *task)

@@ -51,12 +51,8 @@ static void become_linked(mfut_future *f)
     store_relaxed(&f->role, ROLE_LINKED);
 }
 
-void mfi_result_apply(mfut_future *result)
+void mfi_result_attach_link(mfut_future *result)
 {
-    if (load_relaxed(&result->role) != ROLE_STAGED_LINK) {
-        future_end(result);
-        return;
-    }
     spin_lock(&result->lock);
     mfut_future *source = result->upstream;
     become_linked(result);

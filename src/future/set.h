@@ -57,8 +57,16 @@ bool mfi_result_close(mfut_future *result);
 void mfi_result_stage_code(mfut_future *result, int code, const mfut_future *parent,
                            unsigned errors_before);
 
+void mfi_result_attach_link(mfut_future *result);
+
 /* Ends a future whose outcome is in place, or attaches the link that its function staged. */
-void mfi_result_apply(mfut_future *result);
+HOT_INLINE void result_apply(mfut_future *result)
+{
+    if (load_relaxed(&result->role) == ROLE_STAGED_LINK)
+        mfi_result_attach_link(result);
+    else
+        future_end(result);
+}
 
 HOT_INLINE void result_finish(mfut_future *result, int code, const mfut_future *parent,
                               unsigned errors_before)
@@ -77,7 +85,7 @@ HOT_INLINE void result_finish(mfut_future *result, int code, const mfut_future *
     spin_unlock(&result->lock);
     if (!mfi_result_close(result))
         mfi_result_stage_code(result, code, parent, errors_before);
-    mfi_result_apply(result);
+    result_apply(result);
 }
 
 #endif

@@ -13,14 +13,19 @@ enum { SPINS = 128, ROUNDS_PER_YIELD = 16 };
 
 /* A slow yield means that another thread ran on this core. That may be the one that this thread
  * waits for, which spinning would only hold up. */
-bool mfi_idle_is_sleepy(struct idler *idler)
+static THREAD_LOCAL bool shares_core;
+
+HOT_INLINE bool may_spin(struct idler *idler)
 {
-    static THREAD_LOCAL bool shares_core;
-    if (idler->rounds < SPINS && !shares_core) {
-        idler->rounds++;
-        cpu_relax();
+    if (idler->rounds == SPINS || shares_core)
         return false;
-    }
+    idler->rounds++;
+    return true;
+}
+
+/* Gives true instead when it is time to sleep. */
+static bool yield(struct idler *idler)
+{
     int64_t now = clock_now();
     if (!idler->since) {
         idler->since = now;
@@ -33,11 +38,20 @@ bool mfi_idle_is_sleepy(struct idler *idler)
     return false;
 }
 
+bool mfi_idle_is_sleepy(struct idler *idler)
+{
+    if (!may_spin(idler))
+        return yield(idler);
+    cpu_relax();
+    return false;
+}
+
+/* A pass is pause enough, and one more would show in the latency. */
 bool mfi_idle_after_pass(struct idler *idler, struct pass *pass, bool active)
 {
     if (active)
         *idler = (struct idler){0};
-    bool sleepy = !active && mfi_idle_is_sleepy(idler);
+    bool sleepy = !active && !may_spin(idler) && yield(idler);
     bool sweeps = sleepy && mfi_pass_would_sample(pass->budget);
     pass->budget = sweeps ? SIZE_MAX : BUDGET_OF_CALL;
     return sleepy && !sweeps;

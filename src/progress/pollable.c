@@ -58,7 +58,7 @@ bool mfi_any_queue_has_work(void)
     return any;
 }
 
-static void dequeue(struct queue *queue, struct node *node)
+HOT_INLINE void dequeue(struct queue *queue, struct node *node)
 {
     queue->follower = list_next(&queue->operations, node);
     if (queue->rotation == node)
@@ -87,7 +87,7 @@ HOT_INLINE bool unlock_and_poll(struct scope *scope, struct queue *queue, struct
         pollable->claimed = false;
     spin_unlock(&queue->lock);
     if (over)
-        mfi_result_apply(pollable->producer.future);
+        result_apply(pollable->producer.future);
     if (scope && scope_has_work(scope))
         mfi_scope_run(scope);
     return over;

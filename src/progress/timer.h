@@ -1,12 +1,18 @@
-/* Deadlines, in one heap that progress looks at. */
+/* Deadlines, which progress looks at. Most come nearly in the order of time, since a program uses
+ * the same few durations. Those join a sorted line, at a constant cost; the others go into a heap.
+ */
 #ifndef MFUT_PROGRESS_TIMER_H
 #define MFUT_PROGRESS_TIMER_H
 
+#include "base/list.h"
 #include "future/scope.h"
 
 struct timer {
     void (*fire)(struct timer *timer); /* runs in a scope, under no lock */
-    size_t position;                   /* guarded by the heap's lock; 0 while not armed */
+    /* The rest is guarded by the timers' lock. It is zero before the timer is armed. */
+    int64_t deadline;
+    size_t position;  /* in the heap, or 0 */
+    struct node node; /* in the line */
 };
 
 INTERNAL _Atomic int64_t mfi_next_deadline;

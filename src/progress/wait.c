@@ -248,11 +248,12 @@ static int block_on(struct waiting *waiting, struct waker *wakers)
     else if (code)
         mfi_record_error(code, "%s: no spare thread could be started for this task's pool",
                          waiting->call);
-    for (size_t i = 0; code == 0 && !waiting->any && i < waiting->count; i++)
-        receive_outcome(wakers[i].future);
-    for (size_t i = 0; i < waiting->count; i++)
+    for (size_t i = 0; i < waiting->count; i++) {
+        if (code == 0 && !waiting->any)
+            receive_outcome(wakers[i].future);
         if (wakers[i].future)
-            mfi_future_unhold(wakers[i].future);
+            future_unhold(wakers[i].future);
+    }
     return code;
 }
 

@@ -3,7 +3,7 @@
 
 #include "rpc/outbox.h"
 
-enum { SPARE_ARRIVALS = 256 };
+enum { SPARE_ARRIVALS = 512 };
 
 static struct arrival *new_arrival(mfut_rpc *rpc, int source, const struct frame *frame)
 {

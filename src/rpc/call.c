@@ -78,8 +78,10 @@ static void settle(mfut_rpc *rpc, size_t index)
     if (--rpc->stats.calls_pending > 0)
         return;
     rpc->next_expiry = 0;
-    if (rpc->call_capacity > FEW_CALLS)
+    /* Floods tend to come again, so their slots go only after a much smaller one. */
+    if (rpc->call_capacity > FEW_CALLS && rpc->calls_in_burst < rpc->call_capacity / 8)
         free_slots(rpc);
+    rpc->calls_in_burst = 0;
 }
 
 /* Gives the future to put the outcome into, or NULL if it has one. */
@@ -326,6 +328,7 @@ static void take_slot(mfut_rpc *rpc, struct call *call, const struct order *orde
     double timeout = order->options.timeout;
     rpc->first_free_call = call->next_free;
     rpc->stats.calls_pending++;
+    rpc->calls_in_burst++;
     call->stage = CALL_SENT;
     call->rank = order->rank;
     call->decided = false;

@@ -99,6 +99,15 @@ static void flush_after_poll(mfut_ext_hook *hook)
     rpc_unlock(rpc, &pause);
 }
 
+/* Plain replies lead to nothing that has to be sent. */
+static void schedule_flush(mfut_rpc *rpc)
+{
+    if (rpc->flush_scheduled || !(rpc->arrivals || rpc->protocol.records || rpc_has_output(rpc)))
+        return;
+    mfut_ext_schedule(&rpc->flush);
+    rpc->flush_scheduled = true;
+}
+
 static bool poll_locked(mfut_rpc *rpc)
 {
     if (!STAILQ_EMPTY(&rpc->unanswered))
@@ -106,9 +115,7 @@ static bool poll_locked(mfut_rpc *rpc)
     bool active = rpc_has_output(rpc) && mfi_rpc_flush(rpc);
     if (rpc->transport->type->poll(rpc->transport)) {
         active = true;
-        if (!rpc->flush_scheduled)
-            mfut_ext_schedule(&rpc->flush);
-        rpc->flush_scheduled = true;
+        schedule_flush(rpc);
     }
     if (rpc->next_expiry)
         active |= mfi_calls_expire(rpc);

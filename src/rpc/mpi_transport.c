@@ -13,6 +13,8 @@ enum {
     MOST_SENDS = 16384,
     SENDS_REAPED = 64,
     PACKETS_PER_POLL = 64,
+    BYTES_PER_POLL =
+        4096, /* or the calls of a flood would all be in memory before one was served */
     CREDITS_MASK = 0x7f,
     ANNOUNCES = 0x80, /* the packet has only the size and the tag of a longer one */
     ANNOUNCEMENT = 6
@@ -328,8 +330,9 @@ static bool poll_transport(struct transport *base)
 
     int most = transport->was_active ? PACKETS_PER_POLL : 1;
     int packets = 0;
-    while (packets < most && receive_packet(transport))
-        packets++;
+    for (size_t bytes = 0; packets < most && bytes < BYTES_PER_POLL && receive_packet(transport);
+         packets++)
+        bytes += transport->held.size;
     transport->was_active = packets > 0;
 
     bool active = !TAILQ_EMPTY(&transport->flows) && mfi_flows_poll(transport);
