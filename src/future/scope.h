@@ -50,7 +50,8 @@ HOT_INLINE void scope_enter(struct scope *scope)
 
 HOT_INLINE bool scope_has_work(const struct scope *scope)
 {
-    return scope->agenda.first_future || scope->agenda.first_job;
+    return (uintptr_t)scope->agenda.first_future |
+           (uintptr_t)scope->agenda.first_job; /* one branch */
 }
 
 /* Works off the agenda of the innermost scope, however deep it is. */
@@ -59,7 +60,7 @@ void mfi_scope_finish(struct scope *scope);
 
 HOT_INLINE void scope_leave(struct scope *scope)
 {
-    if (scope_has_work(scope))
+    if (unlikely(scope_has_work(scope)))
         mfi_scope_finish(scope);
     mfi_scope = scope->outer;
 }

@@ -3,6 +3,7 @@
 #include "grequest/directory.h"
 #include "grequest/quirks.h"
 #include "progress/idle.h"
+#include "progress/pollable.h"
 #include "progress/progress.h"
 #include "progress/wait.h"
 
@@ -49,7 +50,7 @@ static NOINLINE bool drive_towards(struct request *request, mfut_future *f, stru
 
 HOT_INLINE bool awaited_matters(const struct pass *pass)
 {
-    return unlikely(mfi_scope || mfi_pass_would_sample(pass->budget));
+    return unlikely(mfi_scope || pass_would_sample(pass->budget));
 }
 
 HOT_INLINE bool is_testing_for_a_pass(void)

@@ -52,7 +52,7 @@ bool mfi_idle_after_pass(struct idler *idler, struct pass *pass, bool active)
     if (active)
         *idler = (struct idler){0};
     bool sleepy = !active && !may_spin(idler) && yield(idler);
-    bool sweeps = sleepy && mfi_pass_would_sample(pass->budget);
+    bool sweeps = sleepy && pass_would_sample(pass->budget);
     pass->budget = sweeps ? SIZE_MAX : BUDGET_OF_CALL;
     return sleepy && !sweeps;
 }

@@ -71,7 +71,7 @@ HOT_INLINE void dequeue(struct queue *queue, struct node *node)
 HOT_INLINE bool unlock_and_poll(struct scope *scope, struct queue *queue, struct node *node)
 {
     struct pollable *pollable = node ? container_of(node, struct pollable, node) : NULL;
-    if (!pollable || !node_is_listed(node) || pollable->claimed) {
+    if (unlikely(!pollable || !node_is_listed(node) || pollable->claimed)) {
         spin_unlock(&queue->lock);
         return false;
     }
@@ -228,18 +228,24 @@ static size_t poll_sample(struct scope *scope, struct queue *queue, size_t budge
     return ended;
 }
 
-size_t mfi_queue_poll(struct scope *scope, enum queue_name name, size_t budget)
+static NOINLINE size_t poll_many(struct scope *scope, struct queue *queue, size_t budget)
 {
-    struct queue *queue = &mfi_queues[name];
     size_t ended = unlikely(load_relaxed(&queue->cancelled)) ? poll_cancelled(scope, queue) : 0;
     size_t length = load_relaxed(&queue->length);
-    if (length == 1)
-        return ended + poll_oldest(scope, queue);
     if (length > budget)
         return ended + poll_sample(scope, queue, budget, length);
     for (size_t i = 0; i < length; i++)
         ended += poll_in_turn(scope, queue, i == 0);
     return ended;
+}
+
+size_t mfi_queue_poll(struct scope *scope, enum queue_name name, size_t budget)
+{
+    struct queue *queue = &mfi_queues[name];
+    if (load_relaxed(&queue->length) != 1 || unlikely(load_relaxed(&queue->cancelled)))
+        return poll_many(scope, queue, budget);
+    spin_lock(&queue->lock);
+    return unlock_and_poll(scope, queue, queue->operations.first);
 }
 
 size_t mfi_queue_poll_one(struct scope *scope, enum queue_name name)

@@ -68,7 +68,16 @@ HOT_INLINE size_t queue_length(enum queue_name name)
 
 HOT_INLINE bool queue_has_work(enum queue_name name)
 {
-    return queue_length(name) || load_relaxed(&mfi_queues[name].cancelled);
+    return queue_length(name) |
+           (uintptr_t)load_relaxed(&mfi_queues[name].cancelled); /* one branch */
+}
+
+/* Whether some queue is too long for a pass with this budget to poll all of it. */
+HOT_INLINE bool pass_would_sample(size_t budget)
+{
+    return unlikely(queue_length(QUEUE_REQUESTS) > budget) ||
+           unlikely(queue_length(QUEUE_PROBES) > budget) ||
+           unlikely(queue_length(QUEUE_POLLS) > budget);
 }
 
 /* For a thread that is listening to the progress bell, and would sleep until it rings. */

@@ -68,12 +68,6 @@ HOT_INLINE bool run_waiting_callbacks(struct scope *scope)
     return true;
 }
 
-bool mfi_pass_would_sample(size_t budget)
-{
-    return queue_length(QUEUE_REQUESTS) > budget || queue_length(QUEUE_PROBES) > budget ||
-           queue_length(QUEUE_POLLS) > budget;
-}
-
 HOT_INLINE size_t poll_everything(struct scope *scope, const struct pass *pass)
 {
     size_t events = run_waiting_callbacks(scope);
@@ -89,8 +83,8 @@ HOT_INLINE size_t poll_everything(struct scope *scope, const struct pass *pass)
     if (unlikely(queue_has_work(QUEUE_POLLS)))
         events += mfi_poll_functions(scope, pass);
     events += poll_sources();
-    if (unlikely(next_deadline() !=
-                 NEVER)) /* last, so that work which is over meets its deadline */
+    /* Last, so that work which is over meets its deadline. */
+    if (unlikely(next_deadline() != NEVER))
         events += mfi_fire_timers(scope);
     return events;
 }
@@ -113,12 +107,12 @@ bool mfi_progress_pass(const struct pass *pass)
 
     /* Any other callback that a nested pass runs may wait as well, one level deeper. So if what it
      * waits for is over, it runs no others. */
-    bool active = pass->awaited && unlikely(nested || mfi_pass_would_sample(pass->budget)) &&
+    bool active = pass->awaited && unlikely(nested || pass_would_sample(pass->budget)) &&
                   mfi_poll_work_behind(&scope, pass->awaited);
     if (likely(!(active && nested) && !pass->narrow))
         active |= poll_everything(&scope, pass) != 0;
 
-    if (scope_has_work(&scope))
+    if (unlikely(scope_has_work(&scope)))
         mfi_scope_run(&scope);
     mfi_wait_depth--;
     scope_leave(&scope);

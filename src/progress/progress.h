@@ -50,9 +50,6 @@ bool mfi_progress_pass(const struct pass *pass);
 /* Runs the callbacks that other threads have left, and polls nothing. */
 void mfi_run_backlog(void);
 
-/* Whether some queue is too long for a pass with this budget to poll all of it. */
-bool mfi_pass_would_sample(size_t budget);
-
 void mfi_finalize_sources(void);
 
 #endif
