@@ -36,11 +36,13 @@ MFUT_API int mfut_set_name(mfut_future *f, const char *name);
  * Errors: MFUT_ERR_STATE if the text could not be written. */
 MFUT_API int mfut_dump(FILE *out);
 
-/* Made by the library, and valid while the handler runs. It may grow at its end. */
+/* Made by the library, and valid while the handler runs. */
 typedef struct {
+    size_t struct_size;
     const char *message;
     const char *name; /* of a future that had this failure, or "" */
     int code;
+    int reserved; /* zero */
 } mfut_unseen_failure;
 
 typedef void mfut_unseen_fn(const mfut_unseen_failure *failure, void *arg);

@@ -1,6 +1,7 @@
 #include "future/outcome.h"
 
 #include "base/memory.h"
+#include "future/policy.h"
 #include "future/unseen.h"
 
 const mfut_ext_kind mfi_object_kind = {.name = "an object"};
@@ -69,7 +70,9 @@ static struct outcome outcome_of_message(int code, const char *message)
     struct box *box = message ? mfi_box_of_copy(message, strlen(message) + 1) : NULL;
     if (!box)
         return outcome_of_literal(code, mfut_strerror(code));
-    box->failure = code == MFUT_ERR_CANCELLED ? 0 : code;
+    bool is_intended = code == MFUT_ERR_CANCELLED ||
+                       (code == MFUT_ERR_ABANDONED && current_phase() == PHASE_CLOSING);
+    box->failure = is_intended ? 0 : code;
     return outcome_of_box(code, box);
 }
 

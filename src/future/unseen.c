@@ -42,7 +42,10 @@ static void print_failure(const mfut_unseen_failure *failure)
 
 void mfi_report_unseen(const struct box *box)
 {
-    mfut_unseen_failure failure = {box->data, box->name ? box->name : "", box->failure};
+    mfut_unseen_failure failure = {.struct_size = sizeof failure,
+                                   .message = box->data,
+                                   .name = box->name ? box->name : "",
+                                   .code = box->failure};
     pthread_mutex_lock(&mutex);
     mfut_unseen_fn *fn = handler;
     void *arg = handler_arg;

@@ -31,10 +31,9 @@ check_PROGRAMS += tests/diagnostics/traced
 tests_diagnostics_traced_CPPFLAGS = $(AM_CPPFLAGS) $(DIAGNOSED_PARTS)
 tests_diagnostics_traced_LDADD = $(DIAGNOSED_LIBS) $(MFUT_LIBS)
 
-TESTS += tests/diagnostics/examples.test tests/diagnostics/trace.test
+TESTS += tests/diagnostics/trace.test
 EXTRA_DIST += \
 	tests/diagnostics/check_traces.py \
 	tests/diagnostics/draw_timeline.py \
-	tests/diagnostics/examples.test \
 	tests/diagnostics/trace.test \
 	tests/diagnostics/trace_file.py

@@ -202,6 +202,9 @@ START_TEST(an_abandoned_promise_is_reported_only_if_awaited_before_finalize)
     mfut_future *awaited = named(new_promise(), "awaited"), *kept = new_promise();
     assert_ok(mfut_add_done_callback(awaited, ignore, NULL));
     assert_ok(mfut_then(kept, add_one, NULL, NULL));
+    mfut_future *all = all_of(FUTURES(kept));
+    assert_ok(mfut_chain(&all, add_one, NULL));
+    mfut_release(all);
     RELEASE(named(new_promise(), "unused"), awaited);
     restart();
     mfut_release(kept);

@@ -7,7 +7,8 @@ failures=0
 # try_launch TITLE PATTERN RANKS PROGRAM [ARGUMENT...]
 #
 # A launch passes if it exits with 0 and prints a line that matches PATTERN, which shows that the
-# program did its work. Exit status 77 is a skip, for the reason on the last line printed.
+# program did its work. Exit status 77 is a skip, for the reason on the last line printed. An example
+# must also leave no failure unseen, neither its own nor one of the library's own futures.
 try_launch() {
     title=$1 pattern=$2
     shift 2
@@ -16,7 +17,11 @@ try_launch() {
     output=$(tests/support/launch "$@" 2>&1) || status=$?
     printf '%s\n' "$output" | sed 's/^/# /'
 
+    case $2:$status:$output in
+    examples/*:0:*"nobody looked"*) status=unseen ;;
+    esac
     case $status in
+    unseen) reason="a failure went unseen" ;;
     0)
         if printf '%s\n' "$output" | grep -q -- "$pattern"; then
             checks=$(printf '%s\n' "$output" | sed -n 's/^100%: Checks: \([0-9]*\),.*/\1/p')
