@@ -15,6 +15,7 @@ tests_soak_soak_SOURCES = \
 	tests/soak/options.h \
 	tests/soak/round.c \
 	tests/soak/soak.h \
+	tests/soak/stock.c \
 	tests/soak/tasks.c \
 	tests/soak/timers.c \
 	tests/soak/verdict.c \

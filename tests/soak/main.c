@@ -56,7 +56,7 @@ static void run_until(double deadline)
  * short run. */
 static void warm_up(double deadline)
 {
-    stock_slabs();
+    stock_pools();
     force_largest_sizes(true);
     for (int i = 0; i < world_size; i++)
         run_round(true);

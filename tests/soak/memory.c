@@ -9,7 +9,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-enum { RESIDENT_BOUND_KIB = 1024, HEAP_BOUND_KIB = 512, SPARE_SLOTS = 4096 };
+enum { RESIDENT_BOUND_KIB = 1024, HEAP_BOUND_KIB = 512 };
 
 #ifdef __GLIBC__
 #if __GLIBC_PREREQ(2, 33)
@@ -31,28 +31,6 @@ void steady_allocator(void)
 #ifdef HAS_MALLINFO2
     mallopt(M_ARENA_MAX, 1);
 #endif
-}
-
-static void do_nothing(void *unused)
-{
-    (void)unused;
-}
-
-/* Each thread keeps some of the library's free slots to itself, and may take minutes to collect its
- * share. This makes enough for all at once. Leaked slots soon use them up. */
-void stock_slabs(void)
-{
-    static mfut_future *futures[SPARE_SLOTS];
-    for (size_t i = 0; i < SPARE_SLOTS; i++) {
-        must(mfut_create(&futures[i]));
-        /* The first lies in the future, and the second in a slot of the other slab. */
-        must(mfut_defer(futures[i], do_nothing, NULL));
-        must(mfut_defer(futures[i], do_nothing, NULL));
-    }
-    for (size_t i = 0; i < SPARE_SLOTS; i++) {
-        must(mfut_set_result(futures[i], NULL, 0));
-        mfut_release(futures[i]);
-    }
 }
 
 /* What is in use. Free pages go back to the system, and so are not resident afterwards. */

@@ -20,7 +20,7 @@ struct activity {
 extern const struct activity messages, graphs, timers, tasks, diagnostics;
 extern const struct activity remote_calls, device_work;
 
-enum { TAG_RING, TAG_SIZED, TAG_PROBED, TAG_TENSOR, TAG_NEVER_SENT };
+enum { TAG_RING, TAG_SIZED, TAG_PROBED, TAG_TENSOR, TAG_FLOOD, TAG_FLOOD_END, TAG_NEVER_SENT };
 
 extern int world_rank, world_size;
 
@@ -92,12 +92,15 @@ struct memory {
 };
 
 void steady_allocator(void); /* before any thread starts */
-void stock_slabs(void);
 bool memory_is_measurable(void);
 struct memory measure_memory(void);
 
 /* Collective. Prints the growth of every rank, and names a broken bound on stderr. */
 bool memory_stayed_flat(struct memory before, struct memory after, size_t rounds);
+
+/* stock.c */
+
+void stock_pools(void); /* collective */
 
 /* verdict.c: any thread may call these. */
 
