@@ -91,7 +91,9 @@ typedef struct mfut_backend {
     int (*device_count)(int *count);
     int (*open)(int index, void **device);
 
-    /* Make a device this thread's current one, and undo that. Both may be NULL. */
+    /* Make a device this thread's current one, and undo that. Both may be NULL. If the first
+     * fails no work is started, but the functions that free, destroy, query, wait or open a gate
+     * are still called. */
     int (*activate)(void *device, void **previous);
     void (*restore)(void *device, void *previous);
 

@@ -73,6 +73,16 @@ int mfi_backend_failed(const char *call, const mfut_device *device, const char *
         mfut_device_leave(&guard);                                                                 \
     } while (0)
 
+/* The same for a statement that has to be run even then, since it frees something, tells whether
+ * that is safe, or keeps a stream's order. */
+#define ON_DEVICE_REGARDLESS(device, statement)                                                    \
+    do {                                                                                           \
+        mfut_device_guard guard;                                                                   \
+        (void)mfi_device_enter(device, &guard);                                                    \
+        statement;                                                                                 \
+        mfut_device_leave(&guard);                                                                 \
+    } while (0)
+
 /* As mfut_device_enter, but a failure's reason is left for mfi_take_reason. */
 int mfi_device_enter(mfut_device *device, mfut_device_guard *guard);
 

@@ -62,7 +62,8 @@ static bool is_over(struct work *work, int *code)
         if (!work->sources[i]->finished)
             return false;
     if (work->has_event || mfi_work_record_event(work) == 0)
-        ON_DEVICE(device, *code, *code = device->backend->event_query(device->native, work->event));
+        ON_DEVICE_REGARDLESS(device,
+                             *code = device->backend->event_query(device->native, work->event));
     return *code != MFUT_ERR_PENDING;
 }
 
@@ -115,7 +116,6 @@ static void end_future(struct work *work)
 static void let_go(struct work *work)
 {
     mfut_device *device = work->stream->device;
-    int code = 0;
     for (size_t i = 0; i < work->source_count; i++)
         mfi_work_release(work->sources[i]);
     for (size_t i = 0; i < work->tensor_count; i++)
@@ -123,7 +123,8 @@ static void let_go(struct work *work)
     for (struct block *block; (block = work->blocks); mfi_block_put(block))
         work->blocks = block->next;
     if (work->host.has_event)
-        ON_DEVICE(device, code, device->backend->event_destroy(device->native, work->host.event));
+        ON_DEVICE_REGARDLESS(device,
+                             device->backend->event_destroy(device->native, work->host.event));
     free(work->host.fault.message);
     free(work->scratch);
     if (work->holds_slot)

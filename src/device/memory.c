@@ -24,13 +24,11 @@ static void free_block(struct block *block)
 {
     mfut_device *device = block->device;
     const mfut_backend *backend = device->backend;
-    int code = 0;
     if (block->on_host && !backend->free_host)
         free(block->memory);
     else
-        ON_DEVICE(
-            device, code,
-            (block->on_host ? backend->free_host : backend->free)(device->native, block->memory));
+        ON_DEVICE_REGARDLESS(device, (block->on_host ? backend->free_host : backend->free)(
+                                         device->native, block->memory));
     free(block);
 }
 

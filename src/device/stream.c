@@ -37,11 +37,11 @@ static void forget_fault(mfut_stream *stream)
 void mfi_stream_stop(mfut_stream *stream)
 {
     mfut_device *device = stream->device;
-    int code = 0;
     mfi_lane_destroy(stream->lane);
     stream->lane = NULL;
     if (stream->started)
-        ON_DEVICE(device, code, device->backend->stream_destroy(device->native, stream->native));
+        ON_DEVICE_REGARDLESS(device,
+                             device->backend->stream_destroy(device->native, stream->native));
     stream->started = false;
     forget_fault(stream);
 }

@@ -28,9 +28,8 @@ void mfi_work_release(struct work *work)
     if (!work || --work->references > 0)
         return;
     mfut_device *device = work->stream->device;
-    int code = 0;
     if (work->has_event)
-        ON_DEVICE(device, code, device->backend->event_destroy(device->native, work->event));
+        ON_DEVICE_REGARDLESS(device, device->backend->event_destroy(device->native, work->event));
     free(work->fault.message);
     free(work);
 }
@@ -153,22 +152,16 @@ static void run_on_stream(void *work)
 
 static void wait_for_event(mfut_device *device, void *event)
 {
-    int code = 0;
-    ON_DEVICE(device, code, device->backend->event_wait(device->native, event));
-    if (code) /* running too early would be worse than calling it unprepared */
-        device->backend->event_wait(device->native, event);
+    ON_DEVICE_REGARDLESS(device, device->backend->event_wait(device->native, event));
 }
 
 static void run_behind_gate(struct errand *errand)
 {
     struct work *work = container_of(errand, struct work, host.errand);
     mfut_device *device = work->stream->device;
-    mfut_device_guard guard;
     wait_for_event(device, work->host.event);
     call_host_function(work);
-    (void)mfi_device_enter(device, &guard); /* the gate must open in any case */
-    device->backend->gate_open(device->native, work->host.gate);
-    mfut_device_leave(&guard);
+    ON_DEVICE_REGARDLESS(device, device->backend->gate_open(device->native, work->host.gate));
     atomic_store(&work->host.running, false);
     mfut_ext_wake();
 }

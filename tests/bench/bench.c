@@ -15,7 +15,7 @@ static void run_futures(void)
 
 static void run_messages(void)
 {
-    run_table(pingpong_rows);
+    run_pingpongs();
     start_rpc();
     run_table(rpc_rows);
     stop_rpc();

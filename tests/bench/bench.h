@@ -95,6 +95,9 @@ void print_left_out(const char *name, const char *reason);
 enum { LINKS = 1000, INPUTS = 10000, PROMISES = 1000000, MOST_AT_ONCE = 100000 };
 enum { PROMISE_ROW, CHAIN_ROW, COLLECTION_ROW, REQUEST_ROW };
 extern const struct row local_rows[];
+MPI_Grequest_query_function query_nothing;
+MPI_Grequest_free_function free_nothing;
+MPI_Grequest_cancel_function cancel_nothing;
 void one_chain(int links);
 void one_collection(int inputs);
 
@@ -105,7 +108,7 @@ extern const char memory_row_name[];
 
 /* pingpong.c */
 
-extern const struct row pingpong_rows[];
+void run_pingpongs(void);
 workload plain_pingpong, pingpong_with_futures;
 
 /* rpc.c: these run between start_rpc and stop_rpc, so that no other row pays for serving. */

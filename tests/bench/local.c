@@ -4,20 +4,20 @@
 
 const char memory_row_name[] = "memory of a pending promise, bytes";
 
-static int query_nothing(void *state, MPI_Status *status)
+int query_nothing(void *state, MPI_Status *status)
 {
     (void)state;
     (void)status;
     return MPI_SUCCESS;
 }
 
-static int free_nothing(void *state)
+int free_nothing(void *state)
 {
     (void)state;
     return MPI_SUCCESS;
 }
 
-static int cancel_nothing(void *state, int complete)
+int cancel_nothing(void *state, int complete)
 {
     (void)state;
     (void)complete;

@@ -578,6 +578,43 @@ START_TEST(quiet_request_waits_for_device_work_and_succeeds_though_that_fails)
 }
 END_TEST
 
+START_TEST(work_in_flight_keeps_its_memory_while_activation_fails)
+{
+    mfut_device *device = device_named("mock");
+    mfut_tensor *x = ramp(device, 0);
+    mfut_tensor *copy = NULL;
+    assert_ok(drain(device));
+    begin_holding();
+    assert_ok(mock_enqueue(mfut_stream_native(current_stream(device)), block_stream));
+    assert_ok(mfut_tensor_to(x, device, &copy));
+    mfut_tensor_release(x);
+    mfut_tensor_release(copy);
+    mock.refuses_activation = true;
+    for (int i = 0; i < 100; i++)
+        assert_ok(mfut_progress());
+    stop_refusing();
+    size_t in_use = stats_of(device).bytes_in_use;
+    let_go();
+    (void)drain(device);
+    ck_assert_uint_eq(in_use, 2 * (size_t)BYTES);
+}
+END_TEST
+
+START_TEST(cache_emptied_while_activation_fails_loses_no_block)
+{
+    mfut_device *device = device_named("mock");
+    mfut_tensor_release(ramp(device, 0));
+    assert_ok(drain(device));
+    mock.refuses_activation = true;
+    (void)mfut_device_empty_cache(device);
+    stop_refusing();
+    assert_ok(mfut_finalize());
+    int blocks = mock.blocks;
+    assert_ok(mfut_init(NULL));
+    ck_assert_int_eq(blocks, 0);
+}
+END_TEST
+
 void add_tests(TCase *tests)
 {
     mfut_backend table = mock_table("mock");
@@ -612,4 +649,6 @@ void add_tests(TCase *tests)
     tcase_add_test(tests, refused_set_keeps_no_tensor_alive);
     tcase_add_test(tests, lowering_the_memory_limit_empties_a_cache_that_is_over_it);
     tcase_add_test(tests, quiet_request_waits_for_device_work_and_succeeds_though_that_fails);
+    tcase_add_test(tests, work_in_flight_keeps_its_memory_while_activation_fails);
+    tcase_add_test(tests, cache_emptied_while_activation_fails_loses_no_block);
 }
