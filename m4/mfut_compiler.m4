@@ -27,7 +27,9 @@ AC_ARG_ENABLE([sanitizer],
 
 # MPICH's MPI_STATUSES_IGNORE is the address 1, which GCC 12 takes for an array of no elements.
 MFUT_TRY_FLAGS([COMMON_CFLAGS], [-Wall -Wextra --param=min-pagesize=0])
-MFUT_TRY_FLAGS([CODEGEN_CFLAGS], [-fvisibility=hidden -fno-plt -fno-semantic-interposition])
+# Left to itself, GCC clears a small struct with x86's string instructions, which are slow to start.
+MFUT_TRY_FLAGS([CODEGEN_CFLAGS],
+  [-fvisibility=hidden -fno-plt -fno-semantic-interposition -mstringop-strategy=libcall])
 
 AS_IF([test "$enable_strict" = yes], [
   COMMON_CFLAGS="$COMMON_CFLAGS -Werror"
