@@ -3,6 +3,8 @@
 #include "base/lock.h"
 #include "base/thread.h"
 
+enum { MOST_KEPT = 8 };
+
 struct chunk {
     struct chunk *older;
     struct free_slot slots[SLOT_BATCH];
@@ -57,12 +59,21 @@ static struct free_slot *new_batch(enum slab slab)
     return chunk->slots;
 }
 
+static struct free_slot *take_kept_batch(struct slot_cache *cache)
+{
+    struct free_slot *batch = cache->full_batches;
+    cache->full_batches = batch->next_batch;
+    cache->kept--;
+    return batch;
+}
+
 static void empty_caches(void)
 {
     for (enum slab slab = 0; slab < SLAB_KINDS; slab++) {
         struct slot_cache *cache = &mfi_slot_caches[slab];
         store_batch(slab, cache->first, SLOT_BATCH - cache->room);
-        store_batch(slab, cache->full_batch, SLOT_BATCH);
+        while (cache->full_batches)
+            store_batch(slab, take_kept_batch(cache), SLOT_BATCH);
         *cache = (struct slot_cache){0};
     }
 }
@@ -70,8 +81,9 @@ static void empty_caches(void)
 bool mfi_slab_refill(enum slab slab)
 {
     struct slot_cache *cache = &mfi_slot_caches[slab];
-    if (cache->full_batch) {
-        *cache = (struct slot_cache){.first = cache->full_batch};
+    if (cache->full_batches) {
+        cache->first = take_kept_batch(cache);
+        cache->room = 0;
         return true;
     }
     struct free_slot *batch = take_batch(slab);
@@ -80,18 +92,28 @@ bool mfi_slab_refill(enum slab slab)
     if (!batch)
         return false;
     mfi_at_thread_exit(&cache_hook, empty_caches);
-    *cache = (struct slot_cache){.first = batch, .room = SLOT_BATCH - batch->batch_size};
+    cache->first = batch;
+    cache->room = SLOT_BATCH - batch->batch_size;
+    cache->fetched += cache->fetched < MOST_KEPT;
     return true;
 }
 
-/* One full batch stays behind, so that a thread at the boundary does not go to the depot for
- * every slot. */
+/* One full batch stays behind, so that a thread at the boundary does not go to the depot for every
+ * slot. A thread that has needed more keeps more, since they are in its cache and no other's. */
 void mfi_slab_make_room(enum slab slab)
 {
     struct slot_cache *cache = &mfi_slot_caches[slab];
+    struct free_slot *full = cache->first;
     mfi_at_thread_exit(&cache_hook, empty_caches);
-    store_batch(slab, cache->full_batch, SLOT_BATCH);
-    *cache = (struct slot_cache){.room = SLOT_BATCH, .full_batch = cache->first};
+    cache->first = NULL;
+    cache->room = SLOT_BATCH;
+    if (!full)
+        return;
+    if (cache->kept > 0 && cache->kept >= cache->fetched)
+        store_batch(slab, take_kept_batch(cache), SLOT_BATCH);
+    full->next_batch = cache->full_batches;
+    cache->full_batches = full;
+    cache->kept++;
 }
 
 void mfi_slab_visit(enum slab slab, void (*visit)(void *slot, void *arg), void *arg)
