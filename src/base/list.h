@@ -27,7 +27,7 @@ HOT_INLINE void link_before(struct node *next, struct node *node)
 
 HOT_INLINE void list_append(struct list *list, struct node *node)
 {
-    if (list->first)
+    if (unlikely(list->first))
         link_before(list->first, node);
     else
         list->first = node->next = node->previous = node;
@@ -35,7 +35,7 @@ HOT_INLINE void list_append(struct list *list, struct node *node)
 
 HOT_INLINE void list_remove(struct list *list, struct node *node)
 {
-    if (node->next == node) {
+    if (likely(node->next == node)) {
         list->first = NULL;
     } else {
         node->previous->next = node->next;

@@ -3,7 +3,7 @@
 #include "future/set.h"
 #include "future/trace.h"
 
-static void run_then(struct watcher *watcher, mfut_future *parent)
+HOT_INLINE void run_function(struct watcher *watcher, mfut_future *parent)
 {
     mfut_future *child = container_of(watcher, mfut_future, own.watcher);
     struct fence_frame frame = fences_enter(parent);
@@ -15,10 +15,15 @@ static void run_then(struct watcher *watcher, mfut_future *parent)
     fences_leave(frame);
 }
 
+static void run_then(struct watcher *watcher, mfut_future *parent)
+{
+    run_function(watcher, parent);
+}
+
 static void run_on_success(struct watcher *watcher, mfut_future *parent)
 {
     if (likely(parent->outcome.code == 0))
-        run_then(watcher, parent);
+        run_function(watcher, parent);
     else
         future_end_with(container_of(watcher, mfut_future, own.watcher),
                         mfi_outcome_pass_failure(&parent->outcome));

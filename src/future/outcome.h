@@ -72,9 +72,9 @@ HOT_INLINE struct box *outcome_box(const struct outcome *outcome)
 /* Two overlapping moves of a fixed size, where a call of memcpy would cost as much as the rest. */
 HOT_INLINE void copy_small(unsigned char *to, const unsigned char *from, size_t size)
 {
-    if (size >= 8) {
+    if (likely(size >= 8)) {
         memcpy(to, from, 8);
-        if (size > 16)
+        if (unlikely(size > 16))
             memcpy(to + 8, from + 8, 8);
         memcpy(to + size - 8, from + size - 8, 8);
     } else if (size >= 4) {

@@ -44,7 +44,7 @@ HOT_INLINE void scope_enter(struct scope *scope)
     scope->agenda.first_future = NULL;
     scope->agenda.first_job = NULL;
     scope->notifying = scope->producing = NULL;
-    scope->depth = scope->outer ? scope->outer->depth + 1 : 1;
+    scope->depth = unlikely(scope->outer) ? scope->outer->depth + 1 : 1;
     mfi_scope = scope;
 }
 

@@ -75,7 +75,7 @@ HOT_INLINE void result_finish(mfut_future *result, int code, const mfut_future *
     scope->producing = NULL;
     spin_lock(&result->lock);
     enum role role = load_relaxed(&result->role);
-    if (role == ROLE_STAGED_VALUE || (role == ROLE_RESULT && code == 0)) {
+    if (likely(role == ROLE_STAGED_VALUE || (role == ROLE_RESULT && code == 0))) {
         if (role == ROLE_RESULT)
             result->outcome = (struct outcome){.form = FORM_INLINE};
         if (end_and_unlock(result))
