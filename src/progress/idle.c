@@ -1,12 +1,14 @@
 #include "progress/idle.h"
 
 #include "progress/pollable.h"
+#include "progress/thread.h"
 #include "progress/timer.h"
 
 #include <sched.h>
 
 enum { SPINS = 128, ROUNDS_PER_YIELD = 16 };
 #define YIELD_TIME (200 * MICROSECOND)
+#define YIELD_TIME_FOR_MPI MILLISECOND
 #define SLOW_YIELD (2 * MICROSECOND)
 #define LONG_LOOK (20 * MICROSECOND)
 #define POLLING_TIME (30 * MICROSECOND)
@@ -24,12 +26,12 @@ HOT_INLINE bool may_spin(struct idler *idler)
 }
 
 /* Gives true instead when it is time to sleep. */
-static bool yield(struct idler *idler)
+static bool yield(struct idler *idler, int64_t patience)
 {
     int64_t now = clock_now();
     if (!idler->since) {
         idler->since = now;
-        idler->awake_until = now + YIELD_TIME;
+        idler->awake_until = now + patience;
     }
     if (now >= idler->awake_until)
         return true;
@@ -41,9 +43,15 @@ static bool yield(struct idler *idler)
 bool mfi_idle_is_sleepy(struct idler *idler)
 {
     if (!may_spin(idler))
-        return yield(idler);
+        return yield(idler, YIELD_TIME);
     cpu_relax();
     return false;
+}
+
+/* Nothing wakes a sleeper for a message, and the peer may take this long to copy a large one. */
+static int64_t patience_of_driver(void)
+{
+    return passes_test_mpi() && !mfi_is_progress_thread ? YIELD_TIME_FOR_MPI : YIELD_TIME;
 }
 
 /* A pass is pause enough, and one more would show in the latency. */
@@ -51,7 +59,7 @@ bool mfi_idle_after_pass(struct idler *idler, struct pass *pass, bool active)
 {
     if (active)
         *idler = (struct idler){0};
-    bool sleepy = !active && !may_spin(idler) && yield(idler);
+    bool sleepy = !active && !may_spin(idler) && yield(idler, patience_of_driver());
     bool sweeps = sleepy && pass_would_sample(pass->budget);
     pass->budget = sweeps ? SIZE_MAX : BUDGET_OF_CALL;
     return sleepy && !sweeps;

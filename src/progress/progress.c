@@ -30,13 +30,12 @@ void mfut_ext_add_source(mfut_ext_source *source)
 }
 
 _Atomic size_t mfi_servers;
-
-static _Atomic size_t servers_testing_mpi;
+_Atomic size_t mfi_servers_testing_mpi;
 
 void mfut_ext_count_server(int change, bool tests_mpi)
 {
     if (tests_mpi)
-        atomic_fetch_add(&servers_testing_mpi, (size_t)change);
+        atomic_fetch_add(&mfi_servers_testing_mpi, (size_t)change);
     atomic_fetch_add(&mfi_servers, (size_t)change);
     bell_ring(&mfi_progress_bell);
 }
@@ -101,8 +100,7 @@ bool mfi_progress_pass(const struct pass *pass)
     /* MPICH makes no progress of its own while it waits for a request of ours. Testing an operation
      * would, but a nested pass may have been called from inside the test of the only one. */
     bool nested = scope.outer != NULL;
-    if ((queue_length(QUEUE_REQUESTS) == 0 && !load_relaxed(&servers_testing_mpi)) ||
-        unlikely(nested))
+    if (!passes_test_mpi() || unlikely(nested))
         mfi_nudge_mpi();
 
     /* Any other callback that a nested pass runs may wait as well, one level deeper. So if what it

@@ -2,7 +2,7 @@
 #ifndef MFUT_PROGRESS_PROGRESS_H
 #define MFUT_PROGRESS_PROGRESS_H
 
-#include "future/future.h"
+#include "progress/pollable.h"
 
 enum {
     BUDGET_OF_HOOK = 8, /* for MPI's poll hook, which runs once for each of our requests */
@@ -28,6 +28,12 @@ INTERNAL THREAD_LOCAL void (*mfi_on_nested_pass)(void);
 
 /* Sources that need polling even when no future is pending. */
 INTERNAL _Atomic size_t mfi_servers;
+INTERNAL _Atomic size_t mfi_servers_testing_mpi;
+
+HOT_INLINE bool passes_test_mpi(void)
+{
+    return queue_length(QUEUE_REQUESTS) || load_relaxed(&mfi_servers_testing_mpi);
+}
 
 /* The watchdog raises this, and the next pass lowers it. */
 INTERNAL atomic_bool mfi_pass_is_awaited;
