@@ -215,6 +215,8 @@ static void step_with_futures(struct solver *s)
     int count = 0;
     mfut_future *f;
 
+    /* This comes first, since a progress thread could unpack a halo while the block is copied. */
+    start_checkpoint_if_due(s);
     for (int which = 0; which < SIDES; which++) {
         struct side *side = &s->sides[which];
         if (side->neighbour == MPI_PROC_NULL)
@@ -236,7 +238,6 @@ static void step_with_futures(struct solver *s)
     }
 
     /* If a write failed, MPI's error handler ends the job, with the future's message. */
-    start_checkpoint_if_due(s);
     for (int i = 0; i < CHECKPOINTS_IN_FLIGHT; i++)
         if (joins_the_wait(s, &s->checkpoints[i]))
             check(mfut_into_request(&s->checkpoints[i].written, &requests[count++]));

@@ -145,12 +145,14 @@ librpc_internal_la_SOURCES = \
 	src/rpc/arrival.c \
 	src/rpc/arrival.h \
 	src/rpc/call.c \
+	src/rpc/call.h \
 	src/rpc/endpoint.c \
 	src/rpc/endpoint.h \
 	src/rpc/group.c \
 	src/rpc/mpi_transfer.c \
 	src/rpc/mpi_transport.c \
 	src/rpc/mpi_transport.h \
+	src/rpc/order.c \
 	src/rpc/outbox.c \
 	src/rpc/outbox.h \
 	src/rpc/parcel.c \

@@ -13,7 +13,6 @@ extern "C" {
 #define MFUT_MAX_DIMS 8
 
 /* A queue of work on one device. */
-typedef struct mfut_stream mfut_stream;
 
 /* Made by the library. Tensors are contiguous, have no byte_offset, and the output has elements. */
 typedef struct {
@@ -91,9 +90,9 @@ typedef struct mfut_backend {
     int (*device_count)(int *count);
     int (*open)(int index, void **device);
 
-    /* Make a device this thread's current one, and undo that. Both may be NULL. If the first
-     * fails no work is started, but the functions that free, destroy, query, wait or open a gate
-     * are still called. */
+    /* Make a device this thread's current one, and undo that. Both may be NULL. If the first fails,
+     * no kernel or copy is started. But the functions for events, and those that free, destroy or
+     * open a gate, are still called, so that work which is under way can end safely. */
     int (*activate)(void *device, void **previous);
     void (*restore)(void *device, void *previous);
 

@@ -26,6 +26,9 @@ extern "C" {
 /* A device lasts as long as the process, and is never released. */
 typedef struct mfut_device mfut_device;
 
+/* A queue of work on one device, which runs in order. */
+typedef struct mfut_stream mfut_stream;
+
 /* Contiguous elements in row-major order on one device, with at most MFUT_MAX_DIMS dimensions. */
 typedef struct mfut_tensor mfut_tensor;
 

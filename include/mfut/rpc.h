@@ -34,7 +34,7 @@ typedef struct {
 } mfut_rpc_message;
 
 /* Made by the library, and valid until the handler's result has ended. args is never NULL. Retain a
- * reference from it to keep that for longer. */
+ * reference from it to keep that for longer. Later releases may add members at its end. */
 typedef struct {
     mfut_rpc *rpc;
     const mfut_rpc_message *args;
@@ -112,7 +112,7 @@ typedef struct {
 /** Call a function on a rank, and get the future of its reply.
  *
  * args may be NULL, and rank may be the caller's own. The call is on its way when this returns,
- * unless the window to that rank is full, in which case it queues; calls may overtake each other.
+ * unless MFUT_RPC_MORE lets it wait or the window to that rank is full; calls may overtake others.
  * Read the reply with mfut_value, mfut_get or mfut_rpc_result. A timeout or a cancel ends the
  * caller's future only: the function may still run.
  *

@@ -6,8 +6,8 @@
 #include <stdint.h>
 
 #if defined(__GNUC__)
-#define MFUT_API __attribute__((visibility("default")))
-#define MFUT_PRINTF(string, first) __attribute__((format(printf, string, first)))
+#define MFUT_API __attribute__((__visibility__("default")))
+#define MFUT_PRINTF(string, first) __attribute__((__format__(__printf__, string, first)))
 #else
 #define MFUT_API
 #define MFUT_PRINTF(string, first)
@@ -17,8 +17,8 @@
 extern "C" {
 #endif
 
-/* The library's codes, as X(name, value, text). Any other nonzero code is the application's, and
- * passes through futures untouched. */
+/* The library's codes, as X(name, value, text). Later releases may add more, down to -30999. Any
+ * other nonzero code is the application's, and passes through futures untouched. */
 #define MFUT_ERROR_LIST(X)                                                                         \
     X(MFUT_ERR_ARG, -30001, "invalid argument")                                                    \
     X(MFUT_ERR_NOMEM, -30002, "out of memory")                                                     \

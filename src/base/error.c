@@ -24,7 +24,8 @@ const char *mfut_strerror(int code)
     case MFUT_SUCCESS:
         return "success";
     default:
-        return "an error code of the application";
+        return code <= -30001 && code >= -30999 ? "an error code of a later release of mfut"
+                                                : "an error code of the application";
     }
 }
 

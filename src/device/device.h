@@ -78,7 +78,7 @@ int mfi_backend_failed(const char *call, const mfut_device *device, const char *
 #define ON_DEVICE_REGARDLESS(device, statement)                                                    \
     do {                                                                                           \
         mfut_device_guard guard;                                                                   \
-        (void)mfi_device_enter(device, &guard);                                                    \
+        (void)mfi_take_reason(mfi_device_enter(device, &guard));                                   \
         statement;                                                                                 \
         mfut_device_leave(&guard);                                                                 \
     } while (0)

@@ -39,8 +39,8 @@ int mfi_work_record_event(struct work *work)
     mfut_stream *stream = work->stream;
     mfut_device *device = stream->device;
     int code = 0;
-    ON_DEVICE(device, code,
-              code = device->backend->event_record(device->native, stream->native, &work->event));
+    ON_DEVICE_REGARDLESS(
+        device, code = device->backend->event_record(device->native, stream->native, &work->event));
     work->has_event = !code;
     return code;
 }

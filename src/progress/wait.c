@@ -370,7 +370,7 @@ int mfut_get(mfut_future *f, void *out, size_t size)
 {
     if (unlikely(!f || (!out && size)))
         return fail_null(__func__, f ? "the place for the value" : "the future");
-    if (needs_no_wait(f) && can_answer_at_once())
+    if (needs_no_wait(f) && can_answer_at_once() && !is_fenced(f))
         return copy_value(__func__, f, out, size);
     future_hold(f);
     int code = wait_for_one(__func__, f, NEVER);

@@ -78,8 +78,9 @@ void mfi_call_succeed(mfut_rpc *rpc, uint64_t number, const void *data, size_t s
 void mfi_call_fail(mfut_rpc *rpc, uint64_t number, int code, const char *text, size_t size);
 void mfi_call_deliver(mfut_rpc *rpc, uint64_t number, struct parcel *parcel);
 
-/* Ends the futures of calls whose time has run out. Tells whether there were any. */
-bool mfi_calls_expire(mfut_rpc *rpc);
+/* Ends the futures of calls whose time has run out. Tells whether there were any. `receiving` says
+ * that the transport has just brought something, and so may have more. */
+bool mfi_calls_expire(mfut_rpc *rpc, bool receiving);
 
 /* For a closed endpoint. */
 void mfi_calls_abandon(mfut_rpc *rpc);

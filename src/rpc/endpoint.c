@@ -113,12 +113,13 @@ static bool poll_locked(mfut_rpc *rpc)
     if (!STAILQ_EMPTY(&rpc->unanswered))
         mfi_serve_retry(rpc);
     bool active = rpc_has_output(rpc) && mfi_rpc_flush(rpc);
-    if (rpc->transport->type->poll(rpc->transport)) {
+    bool receiving = rpc->transport->type->poll(rpc->transport);
+    if (receiving) {
         active = true;
         schedule_flush(rpc);
     }
     if (rpc->next_expiry)
-        active |= mfi_calls_expire(rpc);
+        active |= mfi_calls_expire(rpc, receiving);
     if (rpc->shutdown.done)
         active |= count_towards_quiet(rpc);
     return active;

@@ -80,8 +80,13 @@ struct mfut_rpc {
 
     struct call *calls; /* a call's index is its number on the wire */
     size_t call_capacity, calls_ever_used, first_free_call;
-    size_t calls_in_burst; /* made since none was pending */
-    int64_t next_expiry;   /* no call times out before this; 0 if none can */
+    size_t calls_in_burst;   /* made since none was pending */
+    int64_t next_expiry;     /* no call times out before this; 0 if none can */
+    size_t answers_arriving; /* whose frame has come, but not all else */
+    struct grace {
+        size_t polls; /* for which timeouts have been put off */
+        int64_t until;
+    } grace;
 
     struct table functions;
     struct function *last_function;

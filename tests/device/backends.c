@@ -452,6 +452,7 @@ START_TEST(device_that_cannot_be_activated_fails_each_call_and_then_recovers)
     assert_not_activated(mfut_tensor_isend(x, 0, 0, MPI_COMM_SELF, &f));
     assert_not_activated(mfut_stream_create(device, &stream));
     stop_refusing();
+    mock.unguarded = 0; /* events are recorded regardless */
     ck_assert(!y && !f && !stream);
     ck_assert(mfut_device_current() == NULL && mock_current() == -1);
 

@@ -110,6 +110,16 @@ static mfut_future *wrap(mfut_future *input, collect_fn *collect)
     return collected;
 }
 
+static void by_getting_the_winner(struct scene *scene)
+{
+    mfut_future *any = wrap(future_of(scene->sum), mfut_collect_any);
+    size_t winner = SIZE_MAX;
+    make_current(scene->other);
+    assert_ok(mfut_get(any, &winner, sizeof winner));
+    probe_other(scene);
+    mfut_release(any);
+}
+
 static void by_collections(struct scene *scene)
 {
     wait_on_other(scene, wrap(wrap(future_of(scene->sum), mfut_collect_any), mfut_collect_all));
@@ -160,6 +170,7 @@ static const struct {
                  {"a wait for the setter's other work", by_wait_for_setter},
                  {"a wait for a link", by_link},
                  {"a wait for nested collections", by_collections},
+                 {"mfut_get of a collection", by_getting_the_winner},
                  {"a callback", by_callback},
                  {"a then function of a collection", by_then_of_collection}};
 

@@ -86,8 +86,8 @@ function say_struct(type, body,    items, count, i, members) {
 function say_declaration(text,    name, body) {
     text = tidy(text)
     sub(/ ?;$/, "", text)
-    sub(/^__attribute__\(\(visibility\("default"\)\)\) /, "", text)
-    sub(/ __attribute__\(\(format.*/, "", text)
+    sub(/^__attribute__\(\(__visibility__\("default"\)\)\) /, "", text)
+    sub(/ __attribute__\(\(__format__.*/, "", text)
     if (match(text, /[{].*[}]/)) {
         body = substr(text, RSTART + 1, RLENGTH - 2)
         text = substr(text, 1, RSTART) substr(text, RSTART + RLENGTH - 1)

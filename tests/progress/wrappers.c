@@ -298,7 +298,7 @@ END_TEST
 START_TEST(probes_go_through_with_nothing_pending)
 {
     int value = UNTOUCHED;
-    MPI_Status status;
+    MPI_Status status = {0}; /* MPICH's probes leave the bit for "cancelled" as it was */
     MPI_Message message;
     start();
     send_int(world_rank, right(), TAG);

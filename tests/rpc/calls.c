@@ -247,6 +247,26 @@ START_TEST(call_is_on_its_way_without_the_callers_progress)
 }
 END_TEST
 
+START_TEST(replies_that_came_in_time_beat_the_timeout_of_a_busy_caller)
+{
+    enum { CALLS = 6 };
+    const double timeout = 0.01;
+    mfut_future *replies[CALLS];
+    for (int i = 0; i < CALLS; i++) { /* one by one, so that each reply is a packet */
+        if (world_rank == 0)
+            replies[i] = call_with(1, "echo", INT(i), CALL_OPTIONS(.timeout = timeout));
+        if (world_rank == 1)
+            serve_until(echoed == i + 1);
+        meet_without_serving();
+    }
+    double called = MPI_Wtime();
+    while (world_rank == 0 && MPI_Wtime() < called + 4 * timeout)
+        continue;
+    for (int i = 0; world_rank == 0 && i < CALLS; i++)
+        ck_assert_int_eq(int_from(replies[i]), i);
+}
+END_TEST
+
 START_TEST(call_that_may_wait_leaves_at_the_next_progress)
 {
     const mfut_rpc_call_options *more = CALL_OPTIONS(.flags = MFUT_RPC_MORE);
@@ -469,6 +489,8 @@ void add_tests(TCase *tests)
     tcase_add_test(tests, lent_bytes_are_not_read_after_a_timeout_or_a_cancel);
     if (world_size > 1)
         tcase_add_test(tests, call_is_on_its_way_without_the_callers_progress);
+    if (world_size == 2 && serves_only_when_driven())
+        tcase_add_test(tests, replies_that_came_in_time_beat_the_timeout_of_a_busy_caller);
     tcase_add_test(tests, call_that_may_wait_leaves_at_the_next_progress);
     tcase_add_test(tests, replies_are_requests_that_serve_while_they_are_awaited);
     tcase_add_test(tests, sizes_around_every_threshold_make_the_round_trip);

@@ -57,6 +57,7 @@ FUZZ_FILES = \
 	$(srcdir)/src/rpc/arrival.c \
 	$(srcdir)/src/rpc/call.c \
 	$(srcdir)/src/rpc/endpoint.c \
+	$(srcdir)/src/rpc/order.c \
 	$(srcdir)/src/rpc/outbox.c \
 	$(srcdir)/src/rpc/parcel.c \
 	$(srcdir)/src/rpc/protocol.c \
