@@ -30,6 +30,12 @@ size_t mfi_call_find_slot(mfut_rpc *rpc)
 
 #pragma GCC diagnostic pop
 
+bool mfi_call_copy_name(struct call *call, const char *name)
+{
+    call->name = call->long_name = strdup(name);
+    return call->name != NULL;
+}
+
 static void free_slots(mfut_rpc *rpc)
 {
     free(rpc->calls);

@@ -28,6 +28,9 @@ extern const mfut_ext_work_type mfi_call_type, mfi_fetch_type;
 /* The index of a free slot, which stays free until it is taken; or SIZE_MAX with no memory. */
 size_t mfi_call_find_slot(mfut_rpc *rpc);
 
+/* Gives the call a long name. False if there is no memory. */
+bool mfi_call_copy_name(struct call *call, const char *name);
+
 /* For the loan of a call's arguments. */
 void mfi_call_end_loan(mfut_rpc *rpc, const struct loan *loan, bool abandoned);
 

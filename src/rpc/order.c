@@ -115,9 +115,9 @@ static bool name_call(struct call *call, mfut_ext_work *work, const struct frame
     if (size)
         memcpy(work->subject, frame->name, size);
     work->subject[size] = '\0';
-    call->long_name = is_long ? strdup(frame->name) : NULL;
-    call->name = is_long ? call->long_name : work->subject;
-    return call->name != NULL;
+    call->long_name = NULL;
+    call->name = work->subject;
+    return !is_long || mfi_call_copy_name(call, frame->name);
 }
 
 static int start_call(mfut_rpc *rpc, struct order *order, mfut_future **handle)
