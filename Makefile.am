@@ -70,13 +70,14 @@ include tests/bench/Makefile.inc
 
 # A test is a suite, or a script named *.test. Either reports one TAP result for each launch.
 TEST_EXTENSIONS = .test
-LOG_COMPILER = $(srcdir)/tests/support/run-suite
+TEST_LOG_COMPILER = $(srcdir)/tests/support/unless-skipped
+LOG_COMPILER = $(TEST_LOG_COMPILER) $(srcdir)/tests/support/run-suite
 LOG_DRIVER = env AM_TAP_AWK='$(AWK)' $(SHELL) $(srcdir)/build-aux/tap-driver.sh --ignore-exit
 TEST_LOG_DRIVER = $(LOG_DRIVER)
 AM_TESTS_ENVIRONMENT = export AWK='$(AWK)' CC='$(CC)' COMMON_CFLAGS='$(COMMON_CFLAGS)' \
 	MODULES='$(MODULES)' MPI_CPPFLAGS='$(MPI_CPPFLAGS)' VERSION='$(VERSION)';
 EXTRA_DIST += tests/support/checks.sh tests/support/leaks.supp tests/support/run-suite \
-	tests/support/tap.sh
+	tests/support/tap.sh tests/support/unless-skipped
 
 tests_support_libharness_la_SOURCES = tests/support/harness.c tests/support/harness.h
 tests_support_libharness_la_LDFLAGS =

@@ -5,9 +5,6 @@
 . "${srcdir:-.}/tests/support/tap.sh"
 
 [ "${TEST_MODE:-inline}" = inline ] || skip_all "it does not depend on TEST_MODE"
-case " ${TEST_SKIP-} " in
-*" tests/${0##*tests/} "*) skip_all "it is in TEST_SKIP" ;;
-esac
 
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
