@@ -140,6 +140,11 @@ MFUT_API void mfut_ext_throttle_drop(mfut_throttle *t);
 /* From inside a launch, at most once: its slot is also held until `work` has ended. */
 MFUT_API void mfut_ext_throttle_hold_until(mfut_future *result, mfut_future *work);
 
+/* Keeps a pool fit for mfut_submit, even after mfut_pool_destroy. It then starts threads on demand.
+ */
+MFUT_API void mfut_ext_pool_retain(mfut_pool *pool);
+MFUT_API void mfut_ext_pool_release(mfut_pool *pool);
+
 /* Names a future unless it has a name, or there is no memory. */
 MFUT_API void mfut_ext_suggest_name(mfut_future *f, const char *format, ...) MFUT_PRINTF(2, 3);
 

@@ -64,8 +64,9 @@ MFUT_API int mfut_rpc_create(MPI_Comm comm, const mfut_rpc_options *options, mfu
 
 /** Give a function a name that other ranks can call.
  *
- * fn runs as a callback does or, if pool is not NULL, on that pool, which must outlive rpc. The
- * name is copied. A function registered after mfut_rpc_start serves the calls that arrive later.
+ * fn runs as a callback does or, if pool is not NULL, on that pool; calls that come after
+ * mfut_pool_destroy get threads of their own. The name is copied. A function registered after
+ * mfut_rpc_start serves the calls that arrive later.
  *
  * Errors: MFUT_ERR_ARG for an empty or overlong name; MFUT_ERR_ALREADY_SET for one that is taken.
  */

@@ -20,7 +20,7 @@ struct mfut_pool {
     pthread_t leaver; /* the last to have left: each joins the one before */
 
     char apart[CACHE_LINE];
-    _Atomic size_t references; /* the creator's, each thread's and each task's */
+    _Atomic size_t references; /* the creator's, and each thread's, task's and handler's */
     sem_t wakeups;
     size_t size;
     pthread_attr_t attributes;
@@ -38,11 +38,21 @@ void mfi_pool_release(mfut_pool *pool)
 {
     if (counter_add(&pool->references, -1) != 0)
         return;
-    if (pool->has_leaver) /* it ran a then function after mfut_pool_destroy */
+    if (pool->has_leaver) /* it ran a then function or a handler after mfut_pool_destroy */
         pthread_detach(pool->leaver);
     sem_destroy(&pool->wakeups);
     pthread_attr_destroy(&pool->attributes);
     free(pool);
+}
+
+void mfut_ext_pool_retain(mfut_pool *pool)
+{
+    mfi_pool_retain(pool);
+}
+
+void mfut_ext_pool_release(mfut_pool *pool)
+{
+    mfi_pool_release(pool);
 }
 
 static size_t serving(const mfut_pool *pool)

@@ -9,7 +9,7 @@ struct function {
     struct keyed keyed; /* by a hash of the name */
     mfut_rpc_handler_fn *fn;
     void *arg;
-    mfut_pool *pool;
+    mfut_pool *pool; /* with a reference; or NULL */
     size_t name_size;
     char name[];
 };

@@ -39,6 +39,13 @@ static struct function *new_function(const char *name, size_t size)
     return function;
 }
 
+static void free_function(struct function *function)
+{
+    if (function->pool)
+        mfut_ext_pool_release(function->pool);
+    free(function);
+}
+
 int mfut_rpc_register(mfut_rpc *rpc, const char *function, mfut_rpc_handler_fn *fn, void *arg,
                       mfut_pool *pool)
 {
@@ -54,6 +61,8 @@ int mfut_rpc_register(mfut_rpc *rpc, const char *function, mfut_rpc_handler_fn *
     made->fn = fn;
     made->arg = arg;
     made->pool = pool;
+    if (pool)
+        mfut_ext_pool_retain(pool);
 
     mfut_ext_pause pause;
     rpc_lock(rpc, &pause);
@@ -61,7 +70,7 @@ int mfut_rpc_register(mfut_rpc *rpc, const char *function, mfut_rpc_handler_fn *
     if (!code && find_function(rpc, function, size))
         code = fail(MFUT_ERR_ALREADY_SET, "%s: \"%s\" is already registered", __func__, function);
     if (code)
-        free(made);
+        free_function(made);
     else
         mfi_table_add(&rpc->functions, &made->keyed);
     rpc_unlock(rpc, &pause);
@@ -73,7 +82,7 @@ void mfi_serve_free_functions(mfut_rpc *rpc)
     rpc->last_function = NULL;
     for (struct keyed *item = mfi_table_take_all(&rpc->functions), *next; item; item = next) {
         next = item->next;
-        free(container_of(item, struct function, keyed));
+        free_function(container_of(item, struct function, keyed));
     }
 }
 

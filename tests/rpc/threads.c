@@ -264,11 +264,32 @@ START_TEST(progress_thread_serves_while_the_program_does_not)
 }
 END_TEST
 
+static int tell_thread(const mfut_rpc_call *call, mfut_future *result, void *main_thread)
+{
+    (void)call;
+    int is_main = pthread_equal(pthread_self(), *(pthread_t *)main_thread) != 0;
+    return mfut_set_result(result, &is_main, sizeof is_main);
+}
+
+START_TEST(handler_outlives_the_destruction_of_its_pool)
+{
+    static pthread_t main_thread;
+    main_thread = pthread_self();
+    mfut_pool *pool = pool_for("where", tell_thread, &main_thread);
+    assert_code(mfut_rpc_register(rpc, "where", echo, NULL, pool), MFUT_ERR_ALREADY_SET);
+    assert_ok(mfut_pool_destroy(pool));
+    meet();
+    for (int i = 0; i < 10; i++)
+        ck_assert_int_eq(int_from(call(right(), "where", NULL)), 0);
+}
+END_TEST
+
 void add_tests(TCase *tests)
 {
     use_rpc_fixture(tests);
     tcase_add_test(tests, handler_on_a_pool_does_not_hold_up_others);
     tcase_add_test(tests, handler_on_a_pool_may_make_and_return_references);
+    tcase_add_test(tests, handler_outlives_the_destruction_of_its_pool);
     tcase_add_test(tests, any_thread_may_end_a_result_and_release_a_reference);
     tcase_add_test(tests, thread_level == MPI_THREAD_FUNNELED
                               ? only_the_main_thread_may_send
