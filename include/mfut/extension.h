@@ -86,10 +86,11 @@ MFUT_API mfut_future *mfut_ext_promise(void);
 /* Runs fn here and now, as the function of a new future. */
 MFUT_API int mfut_ext_call(const char *call, mfut_task_fn *fn, void *arg, mfut_future **f);
 
-/* A future in words, as in "receive" and " from rank 1, tag 7". The first two are literals. */
+/* A future in words, as in "receive" and " from rank 1, tag 7". The pointers are to literals. */
 typedef struct {
     const char *kind;
     const char *category; /* in a trace */
+    const char *hint;     /* lines on why it may be stuck, for the watchdog; or NULL */
     char detail[96];
 } mfut_ext_description;
 

@@ -78,7 +78,8 @@ typedef struct {
  * Errors: MFUT_ERR_STATE if MPI is not running or is not the kind that mfut was built for, or while
  * the last mfut_finalize runs; MFUT_ERR_THREAD on the wrong thread, or for a progress thread below
  * MPI_THREAD_MULTIPLE; MFUT_ERR_ARG for bad options, or a bad value of one of mfut's environment
- * variables; MFUT_ERR_LIMIT if the system refuses a thread. */
+ * variables; MFUT_ERR_LIMIT if the system refuses a thread. A failure that one of those variables
+ * caused is also printed to stderr. */
 MFUT_API int mfut_init(const mfut_options *options);
 
 /** Undo one mfut_init.

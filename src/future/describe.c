@@ -20,6 +20,7 @@ void mfi_describe(mfut_future *f, mfut_ext_description *description)
     spin_unlock(&f->lock);
     description->kind = producer && producer->type->kind ? producer->type->kind : kind;
     description->category = "future";
+    description->hint = NULL;
     description->detail[0] = '\0';
     if (producer && producer->type->describe)
         producer->type->describe(producer, description);

@@ -2,6 +2,7 @@
 
 #include "base/error.h"
 #include "base/lock.h"
+#include "base/notice.h"
 
 #include <mfut/extension.h>
 #include <stdio.h>
@@ -106,10 +107,9 @@ static void widen_batches(int thread_level)
     static const char name[] = "MPIR_CVAR_REQUEST_BATCH_SIZE";
     enum { BATCH = 1 << 30 };
     if (!write_control_variable(name, BATCH, thread_level) && !getenv(name))
-        (void)fprintf(stderr,
-                      "mfut: MPI's control variables are closed, so MPI_Waitall on more than 64 "
-                      "requests may hang. Call mfut_init before MPI_T_finalize, or set %s=%d.\n",
-                      name, BATCH);
+        notice("MPI's control variables are closed, so MPI_Waitall on more than 64 "
+               "requests may hang. Call mfut_init before MPI_T_finalize, or set %s=%d.",
+               name, BATCH);
 }
 
 #else

@@ -5,6 +5,7 @@
  * future: it watches it while it is pending, and copies what it needs when it completes. */
 #include "grequest/request.h"
 
+#include "base/notice.h"
 #include "base/options.h"
 #include "future/cancel.h"
 #include "future/fence.h"
@@ -45,12 +46,14 @@ HOT_INLINE void complete(struct request *request)
 static COLD char *copy_complaint(const struct outcome *outcome)
 {
     outcome_note_seen(outcome);
-    static const char format[] = "mfut: the future of an MPI request failed with code %d: %s\n";
+    static const char format[] =
+        NOTICE_PREFIX "the future of an MPI request failed with code %d: %s\n";
     const char *message = mfi_outcome_message(outcome);
-    size_t size = sizeof format + sizeof "-2147483648" + strlen(message);
+    size_t size = sizeof format + 2 * sizeof "-2147483648" + strlen(message);
     char *complaint = heap_alloc(size);
     if (complaint)
-        (void)snprintf(complaint, size, format, outcome->code, message);
+        (void)snprintf(complaint, size, format, load_relaxed(&mfi_world_rank), outcome->code,
+                       message);
     return complaint;
 }
 

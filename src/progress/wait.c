@@ -359,8 +359,8 @@ static int copy_value(const char *call, const mfut_future *f, void *out, size_t 
     if (code)
         return code;
     if (actual != size)
-        return fail(MFUT_ERR_TYPE, "%s: the value has %zu bytes, but size is %zu", call, actual,
-                    size);
+        return fail(MFUT_ERR_TYPE, "%s: the value has %zu bytes, but size is %zu%s", call, actual,
+                    size, actual ? "" : "; a receive's data is in its buffer, not its value");
     if (size)
         memcpy(out, data, size);
     return 0;

@@ -162,6 +162,9 @@ static void cancel_call(mfut_future *reply, const mfut_ext_work *work)
 static void describe_call(const mfut_ext_work *work, mfut_ext_description *description)
 {
     description->category = "call";
+    description->hint = "a callee answers only while it drives progress. One that has printed no "
+                        "report may be computing, or blocked in MPI without mfut-pmpi or the "
+                        "progress thread";
     if (work->subject[0])
         (void)snprintf(description->detail, sizeof description->detail, " of \"%s\" on rank %d",
                        work->subject, work->rank);

@@ -32,6 +32,7 @@ static int finish_collective(const char *call, const char *what, int error, MPI_
         error = MPI_Wait(request, MPI_STATUS_IGNORE);
     if (!f)
         return error == MPI_SUCCESS ? 0 : mfut_ext_fail_mpi(call, what, error);
+    mfut_ext_suggest_name(f, "%s, which needs every rank", call);
     int code = 0;
     do
         code = mfut_wait(f);

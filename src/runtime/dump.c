@@ -23,6 +23,7 @@ struct page {
     FILE *text;
     struct snapshot snapshot;
     size_t lines, last_line; /* nothing new is begun after the second */
+    const char *hint;        /* the first of the futures shown */
     bool failed;             /* a stream in memory may run out of it without noting an error */
 };
 
@@ -108,6 +109,8 @@ static void print_vertex(struct page *page, int depth, struct vertex *vertex)
     char detail[sizeof description.detail];
     char inputs[48] = "";
     mfi_describe(f, &description);
+    if (!page->hint)
+        page->hint = description.hint;
     bool named = mfi_copy_name(f, given, sizeof given);
     copy_printable(name, sizeof name, given);
     copy_printable(detail, sizeof detail, description.detail);
@@ -197,27 +200,28 @@ static void print_totals(struct page *page)
 }
 
 /* False if there is no memory. */
-static bool compose(const char *before, const char *after, char **text, size_t *size)
+static bool compose(const struct stall_report *stall, char **text, size_t *size)
 {
     struct page page = {.text = open_memstream(text, size)};
     if (!page.text)
         return false;
     bool taken = mfi_snapshot_take(&page.snapshot);
     if (taken) {
-        print_lines(&page, before);
+        print_lines(&page, stall ? stall->heading : "");
         print_totals(&page);
         print_list(&page, 1, page.snapshot.first_root, page.snapshot.root_count);
-        print_lines(&page, after);
+        print_lines(&page, stall && page.hint ? page.hint : "");
+        print_lines(&page, stall ? stall->cures : "");
     }
     mfi_snapshot_free(&page.snapshot);
     return fclose(page.text) == 0 && *text && taken && !page.failed;
 }
 
-int mfi_dump(FILE *out, const char *before, const char *after)
+int mfi_dump(FILE *out, const struct stall_report *stall)
 {
     char *text = NULL;
     size_t size = 0;
-    int code = compose(before, after, &text, &size) ? 0 : MFUT_ERR_NOMEM;
+    int code = compose(stall, &text, &size) ? 0 : MFUT_ERR_NOMEM;
     if (!code && (fwrite(text, 1, size, out) != size || fflush(out) != 0))
         code = MFUT_ERR_STATE;
     free(text);
@@ -228,7 +232,7 @@ int mfut_dump(FILE *out)
 {
     if (!out)
         return fail_null(__func__, "the stream");
-    int code = mfi_dump(out, "", "");
+    int code = mfi_dump(out, NULL);
     if (code == MFUT_ERR_STATE)
         return fail(code, "%s: the stream could not be written", __func__);
     return code ? fail_nomem(__func__) : 0;

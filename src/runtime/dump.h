@@ -6,7 +6,12 @@
 
 #include <stdio.h>
 
-/* As mfut_dump, between the lines of `before` and `after`. It records no error. */
-int mfi_dump(FILE *out, const char *before, const char *after);
+/* Lines to go before and after a dump. */
+struct stall_report {
+    const char *heading, *cures;
+};
+
+/* As mfut_dump, but it records no error. A stall, which may be NULL, also gets a hint. */
+int mfi_dump(FILE *out, const struct stall_report *stall);
 
 #endif

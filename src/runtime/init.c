@@ -84,6 +84,10 @@ MFUT_API __attribute__((weak)) int MPI_Finalize(void)
 /* What this sets up stays until MPI_Finalize, however often the library stops and starts. */
 static int prepare_mpi(int thread_level)
 {
+    int rank = 0;
+    PMPI_Comm_rank(MPI_COMM_WORLD, &rank);
+    store_relaxed(&mfi_world_rank, rank);
+
     int key = MPI_KEYVAL_INVALID;
     int error = mfi_quirks_start(thread_level);
     if (error != MPI_SUCCESS)
@@ -97,9 +101,6 @@ static int prepare_mpi(int thread_level)
         mfi_quirks_stop();
         return mfi_fail_mpi("mfut_init", "setting an attribute on MPI_COMM_SELF", error);
     }
-    int rank = 0;
-    PMPI_Comm_rank(MPI_COMM_WORLD, &rank);
-    store_relaxed(&mfi_world_rank, rank);
     mfi_operations_start();
     mfi_look_for_wrappers();
     mfi_nudge_mpi = mfi_quirks_nudge;
@@ -141,7 +142,7 @@ static int start_progress_thread(const char *asked_by, int thread_level)
     return error ? mfi_fail_thread("mfut_init", "the progress thread", error) : 0;
 }
 
-static int add_user(const struct settings *settings)
+static int add_user(struct settings *settings)
 {
     int thread_level = MPI_THREAD_SINGLE;
     int code = check_mpi(&thread_level);
@@ -149,12 +150,16 @@ static int add_user(const struct settings *settings)
         code = check_running("mfut_init");
     if (!code && mpi_state == UNPREPARED)
         code = prepare_mpi(thread_level);
+    if (!code)
+        code = mfi_blame_environment(mfi_read_environment(settings));
     if (!code && users == 0)
-        code = mfi_diagnostics_start(settings);
+        code = mfi_blame_environment(mfi_diagnostics_start(settings));
     if (code)
         return code;
-    if (settings->thread_asked_by)
-        code = start_progress_thread(settings->thread_asked_by, thread_level);
+    if (settings->program_wants_thread)
+        code = start_progress_thread("MFUT_PROGRESS_THREAD", thread_level);
+    else if (settings->environment_wants_thread)
+        code = mfi_blame_environment(start_progress_thread("MFUT_PROGRESS=thread", thread_level));
     if (code && users == 0)
         mfi_diagnostics_stop();
     if (code)
@@ -170,7 +175,7 @@ static int add_user(const struct settings *settings)
 int mfut_init(const mfut_options *options)
 {
     struct settings settings;
-    int code = mfi_read_settings(options, &settings);
+    int code = mfi_read_init_options(options, &settings);
     if (code)
         return code;
     pthread_mutex_lock(&mutex);

@@ -1,6 +1,7 @@
 /* Nothing here depends on the program's locale. */
 #include "runtime/settings.h"
 
+#include "base/notice.h"
 #include "base/options.h"
 
 #include <limits.h>
@@ -67,7 +68,7 @@ static int read_progress(struct settings *settings)
 {
     struct text value = value_of("MFUT_PROGRESS");
     if (spells(value, "thread"))
-        settings->thread_asked_by = "MFUT_PROGRESS=thread";
+        settings->environment_wants_thread = true;
     else if (value.length && !spells(value, "inline"))
         return refuse("mfut_init", "MFUT_PROGRESS", "inline or thread");
     return 0;
@@ -101,23 +102,34 @@ static int read_trace(struct settings *settings)
     return code;
 }
 
-/* The device library reads its own limit, but a job should not run for hours to learn that. */
-int mfi_read_settings(const mfut_options *options, struct settings *settings)
+int mfi_read_init_options(const mfut_options *options, struct settings *settings)
 {
-    *settings = (struct settings){0};
     mfut_options chosen;
     int code = mfi_read_options("mfut_init", options, &chosen, sizeof chosen);
     if (!code)
         code = check_flags("mfut_init", chosen.flags, MFUT_PROGRESS_THREAD, "MFUT_PROGRESS_THREAD");
-    if (!code)
-        code = read_progress(settings);
+    *settings =
+        (struct settings){.program_wants_thread = !code && chosen.flags & MFUT_PROGRESS_THREAD};
+    return code;
+}
+
+/* The device library reads its own limit, but a job should not run for hours to learn that. */
+int mfi_read_environment(struct settings *settings)
+{
+    int code = read_progress(settings);
     if (!code)
         code = read_watchdog(settings);
     if (!code)
         code = read_trace(settings);
-    if (!code)
-        code = mfut_ext_read_count("mfut_init", "MFUT_MAX_INFLIGHT", &(size_t){0});
-    if (chosen.flags & MFUT_PROGRESS_THREAD)
-        settings->thread_asked_by = "MFUT_PROGRESS_THREAD";
+    return code ? code : mfut_ext_read_count("mfut_init", "MFUT_MAX_INFLIGHT", &(size_t){0});
+}
+
+int mfi_blame_environment(int code)
+{
+    char message[1024];
+    if (code) {
+        copy_printable(message, sizeof message, mfut_last_error());
+        notice("%s", message);
+    }
     return code;
 }

@@ -11,12 +11,18 @@ struct text {
 };
 
 struct settings {
-    const char *thread_asked_by; /* the name of the flag or the variable, or NULL */
-    double watchdog;             /* in seconds; 0 for none */
-    struct text trace;           /* the prefix; empty for none */
+    bool program_wants_thread, environment_wants_thread;
+    double watchdog;   /* in seconds; 0 for none */
+    struct text trace; /* the prefix; empty for none */
     size_t trace_bytes;
 };
 
-int mfi_read_settings(const mfut_options *options, struct settings *settings);
+/* The first starts the settings, and the second adds to them. */
+int mfi_read_init_options(const mfut_options *options, struct settings *settings);
+int mfi_read_environment(struct settings *settings);
+
+/* Gives `code`, and unless that is 0 prints the last error. Whoever set a variable may have no
+ * other way to learn of it, as a program need not check mfut_init. */
+int mfi_blame_environment(int code);
 
 #endif

@@ -47,16 +47,19 @@ static void name_cures(char *text, size_t size, double undriven)
 
 static void report(const struct stall *stall, int64_t now)
 {
-    char heading[96];
+    char heading[192];
     char cures[768] = "";
     double stalled = (double)(now - stall->since) / SECOND;
     double undriven = (double)(now - stall->last_pass) / SECOND;
-    (void)snprintf(heading, sizeof heading, "watchdog: no future has ended for %.*f seconds",
-                   decimals_of(stalled), stalled);
+    (void)snprintf(heading, sizeof heading, "watchdog: no future has ended for %.*f seconds%s",
+                   decimals_of(stalled), stalled,
+                   current_phase() == PHASE_CLOSING
+                       ? ", and mfut is finalizing: it waits for what a cancel does not stop"
+                       : "");
     if (undriven >= patience / 2 && !mfi_progress_thread_runs())
         name_cures(cures, sizeof cures, undriven);
     mfi_timeline_flush(); /* the job is likely to be killed next */
-    if (mfi_dump(stderr, heading, cures) == MFUT_ERR_NOMEM)
+    if (mfi_dump(stderr, &(struct stall_report){heading, cures}) == MFUT_ERR_NOMEM)
         notice("%s, and there is no memory to say more", heading);
 }
 

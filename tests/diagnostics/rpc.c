@@ -96,6 +96,42 @@ START_TEST(a_shutdown_says_that_it_waits_for_the_other_ranks)
 }
 END_TEST
 
+/* Rank 1 joins each collective call only once rank 0 has complained of it. */
+static void lag_until_reported(const char *text)
+{
+    char path[sizeof stderr_path];
+    memcpy(path, stderr_path, sizeof path);
+    MPI_Bcast(path, sizeof path, MPI_CHAR, 0, MPI_COMM_WORLD);
+    while (world_rank == 1 && !strstr(printed_by(0, path), text))
+        nap(0.002);
+}
+
+START_TEST(the_watchdog_names_a_collective_call_that_a_rank_stays_away_from)
+{
+    mfut_rpc *rpc;
+    restart_with("MFUT_WATCHDOG", "0.04");
+    lag_until_reported("  \"mfut_rpc_create, which needs every rank\", MPI request\n");
+    assert_ok(mfut_rpc_create(MPI_COMM_WORLD, NULL, &rpc));
+    lag_until_reported("  \"mfut_rpc_start, which needs every rank\", MPI request\n");
+    assert_ok(mfut_rpc_start(rpc));
+    assert_ok(mfut_rpc_shutdown(rpc));
+}
+END_TEST
+
+START_TEST(the_watchdog_but_no_dump_says_why_a_callee_may_not_answer)
+{
+    static const char hint[] = "\na callee answers only while it drives progress.";
+    restart_with("MFUT_WATCHDOG", "0.04");
+    mfut_rpc *rpc = start_rpc();
+    assert_ok(mfut_rpc_async(rpc, world_rank, "slow", NULL, NULL, NULL));
+    mfut_release(ended_with(1)); /* a report from before the call is followed by another */
+    ck_assert_ptr_null(strstr(dumped(), hint));
+    while (!strstr(printed(), hint))
+        nap(0.002);
+    stop_rpc(rpc);
+}
+END_TEST
+
 START_TEST(failures_that_the_caller_looks_at_are_reported_on_neither_rank)
 {
     const mfut_rpc_call_options hasty = {.struct_size = sizeof hasty, .timeout = 1e-3};
@@ -139,6 +175,8 @@ void add_rpc_tests(TCase *tests)
 {
     tcase_add_test(tests, both_ends_of_a_call_are_in_their_dumps);
     tcase_add_test(tests, a_shutdown_says_that_it_waits_for_the_other_ranks);
+    tcase_add_test(tests, the_watchdog_names_a_collective_call_that_a_rank_stays_away_from);
+    tcase_add_test(tests, the_watchdog_but_no_dump_says_why_a_callee_may_not_answer);
     tcase_add_test(tests, failures_that_the_caller_looks_at_are_reported_on_neither_rank);
     tcase_add_test(tests,
                    a_dropped_reply_is_reported_by_the_caller_and_a_dropped_value_by_its_owner);

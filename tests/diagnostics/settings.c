@@ -164,6 +164,7 @@ START_TEST(a_bad_value_is_refused_with_the_valid_ones_and_starts_nothing)
         setenv("MFUT_TRACE", prefix, 1);
         assert_code(init_with(bad[_i].variable, padded), MFUT_ERR_ARG);
         ck_assert_str_eq(mfut_last_error(), message);
+        ck_assert_uint_eq(occurrences(printed(), message), 1);
         assert_nothing_started();
         ck_assert_int_ne(access(trace_path, F_OK), 0);
     }
@@ -175,6 +176,7 @@ static void assert_unwritable(const char *value, const char *reason)
 {
     assert_fails(init_with("MFUT_TRACE", value), MFUT_ERR_ARG, "mfut_init: MFUT_TRACE is \"");
     assert_contains(mfut_last_error(), reason);
+    assert_contains(printed(), "\nmfut_init: MFUT_TRACE is \"");
     assert_contains(mfut_last_error(), "in a directory that exists and is writable");
     assert_nothing_started();
 }
@@ -203,9 +205,21 @@ START_TEST(a_refused_progress_thread_stops_the_trace_and_the_watchdog_again)
     setenv("MFUT_WATCHDOG", "60", 1);
     setenv("MFUT_TRACE", prefix, 1);
     assert_fails(init_with("MFUT_PROGRESS", "Thread"), MFUT_ERR_THREAD, "MFUT_PROGRESS=thread");
+    assert_contains(printed(), "\nmfut_init: MFUT_PROGRESS=thread needs MPI_THREAD_MULTIPLE");
     assert_nothing_started();
     assert_ok(remove(trace_path));
     assert_ok(init_with("MFUT_TRACE", ""));
+}
+END_TEST
+
+START_TEST(what_the_program_itself_asked_for_is_refused_in_silence)
+{
+    mfut_options options = {.struct_size = sizeof options, .flags = 1 << 20};
+    assert_code(mfut_init(&options), MFUT_ERR_ARG);
+    options.flags = MFUT_PROGRESS_THREAD;
+    if (thread_level < MPI_THREAD_MULTIPLE)
+        assert_code(mfut_init(&options), MFUT_ERR_THREAD);
+    ck_assert_str_eq(printed(), "\n");
 }
 END_TEST
 
@@ -219,6 +233,7 @@ void add_settings_tests(TCase *tests)
     tcase_add_loop_test(tests, a_bad_value_is_refused_with_the_valid_ones_and_starts_nothing, 0,
                         COUNT(bad));
     tcase_add_test(tests, a_prefix_that_cannot_be_written_is_refused);
+    tcase_add_test(tests, what_the_program_itself_asked_for_is_refused_in_silence);
     if (thread_level < MPI_THREAD_MULTIPLE)
         tcase_add_test(tests, a_refused_progress_thread_stops_the_trace_and_the_watchdog_again);
 }

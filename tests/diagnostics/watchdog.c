@@ -215,6 +215,24 @@ START_TEST(a_report_first_writes_out_the_trace)
 }
 END_TEST
 
+static int ignore_cancel_until_reported(mfut_future *result, void *unused)
+{
+    (void)result;
+    (void)unused;
+    return strstr(printed(), ", and mfut is finalizing: ") ? 0 : MFUT_ERR_PENDING;
+}
+
+START_TEST(a_stall_inside_finalize_says_so)
+{
+    start_watchdog();
+    assert_ok(mfut_from_poll(ignore_cancel_until_reported, NULL, NULL));
+    mfut_future *abandoned = new_promise(); /* its end follows any earlier report with another */
+    restart();
+    assert_contains(printed(), ", asked to cancel\n");
+    mfut_release(abandoned);
+}
+END_TEST
+
 void add_watchdog_tests(TCase *tests)
 {
     tcase_add_test(tests, an_unmatched_receive_is_named_and_no_cure_while_something_drives);
@@ -222,5 +240,6 @@ void add_watchdog_tests(TCase *tests)
     tcase_add_test(tests, a_rank_in_a_barrier_says_that_nothing_drives_and_names_the_cures);
     tcase_add_test(tests, each_stall_is_reported_once_and_never_early);
     tcase_add_test(tests, a_future_that_ends_starts_a_new_stall_for_those_that_remain);
+    tcase_add_test(tests, a_stall_inside_finalize_says_so);
     tcase_add_test(tests, a_report_first_writes_out_the_trace);
 }
