@@ -36,7 +36,8 @@ MFUT_API int mfut_with_timeout(mfut_future *source, double seconds, mfut_future 
  * A task may wait for other work of its pool. Its thread runs the awaited task itself if that is
  * still queued, even if this takes longer than mfut_wait_for allows. Otherwise, and in
  * mfut_wait_any, a spare thread serves the queue for as long as the task sleeps; if none can be
- * started, the wait gives MFUT_ERR_LIMIT. */
+ * started, the wait gives MFUT_ERR_LIMIT. Tasks that come when no thread serves the queue, and none
+ * can be started, fail with that code. */
 typedef struct mfut_pool mfut_pool;
 
 /** Start a pool of threads.

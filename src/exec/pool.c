@@ -62,10 +62,31 @@ static size_t serving(const mfut_pool *pool)
 
 static void *serve(void *arg);
 
-/* The new thread has been counted as searching. Gives 0 or an errno. */
-static int start_thread(mfut_pool *pool)
+/* Under the lock. */
+static bool needs_searcher(const mfut_pool *pool)
+{
+    return load_relaxed(&pool->queued) > pool->searching;
+}
+
+/* Unlocks the pool, and wakes a thread if the queue needs one. */
+static void unlock_and_wake(mfut_pool *pool)
+{
+    bool wakes = pool->asleep && needs_searcher(pool);
+    pool->asleep -= wakes;
+    pool->searching += wakes;
+    spin_unlock(&pool->lock);
+    if (wakes)
+        sem_post(&pool->wakeups);
+}
+
+/* Unlocks the pool. Gives 0 or an errno. The thread counts from before it exists, so tasks may have
+ * been queued for it by the time that it is refused. */
+static int unlock_and_start(mfut_pool *pool)
 {
     pthread_t thread;
+    pool->threads++;
+    pool->searching++;
+    spin_unlock(&pool->lock);
     mfi_pool_retain(pool);
     int error = mfi_start_thread(&thread, &pool->attributes, "mfut pool", serve, pool);
     if (error) {
@@ -73,7 +94,7 @@ static int start_thread(mfut_pool *pool)
         pool->threads--;
         pool->searching--;
         struct bell *destroyer = pool->destroyer;
-        spin_unlock(&pool->lock);
+        unlock_and_wake(pool);
         if (destroyer)
             bell_ring(destroyer);
         counter_add(&pool->references, -1);
@@ -81,21 +102,14 @@ static int start_thread(mfut_pool *pool)
     return error;
 }
 
-/* Unlocks the pool, and finds one more thread if the queue needs it. False if the queue is left
- * with no thread to serve it. */
+/* Unlocks the pool, and finds one more thread if the queue needs it. False if that thread was
+ * refused, after which none may be left to serve the queue. */
 static bool unlock_and_recruit(mfut_pool *pool)
 {
-    bool needed = load_relaxed(&pool->queued) > pool->searching;
-    bool wakes = needed && pool->asleep;
-    bool starts = needed && !wakes && serving(pool) < pool->size;
-    bool served = serving(pool) > 0;
-    pool->asleep -= wakes;
-    pool->threads += starts;
-    pool->searching += wakes || starts;
-    spin_unlock(&pool->lock);
-    if (wakes)
-        sem_post(&pool->wakeups);
-    return !starts || start_thread(pool) == 0 || served;
+    if (needs_searcher(pool) && !pool->asleep && serving(pool) < pool->size)
+        return unlock_and_start(pool) == 0;
+    unlock_and_wake(pool);
+    return true;
 }
 
 /* Under the lock. */
@@ -105,9 +119,27 @@ static void take(mfut_pool *pool, struct task *task)
     store_relaxed(&pool->queued, load_relaxed(&pool->queued) - 1);
 }
 
+/* Under the lock. */
+static bool has_stranded_tasks(const mfut_pool *pool)
+{
+    return pool->queue.first && serving(pool) == 0;
+}
+
+static struct task *take_stranded(mfut_pool *pool)
+{
+    struct task *task = NULL;
+    spin_lock(&pool->lock);
+    if (has_stranded_tasks(pool)) {
+        task = container_of(pool->queue.first, struct task, node);
+        take(pool, task);
+    }
+    spin_unlock(&pool->lock);
+    return task;
+}
+
 /* The task may run, and be freed, as soon as the lock is let go. A hold keeps it, and with it
  * the pool. */
-bool mfi_pool_enqueue(struct task *task)
+void mfi_pool_enqueue(struct task *task)
 {
     mfut_pool *pool = task->pool;
     mfut_future *f = task->producer.future;
@@ -115,9 +147,10 @@ bool mfi_pool_enqueue(struct task *task)
     spin_lock(&pool->lock);
     list_append(&pool->queue, &task->node);
     store_relaxed(&pool->queued, load_relaxed(&pool->queued) + 1);
-    bool accepted = unlock_and_recruit(pool) || !mfi_pool_dequeue(task, false);
+    if (!unlock_and_recruit(pool))
+        while ((task = take_stranded(pool)))
+            mfi_task_refuse(task);
     mfi_future_unhold(f);
-    return accepted;
 }
 
 bool mfi_pool_dequeue(struct task *task, bool to_cancel)
@@ -153,8 +186,12 @@ static bool step_aside(void)
     own_pool->aside++;
     if (unlock_and_recruit(own_pool))
         return true;
-    come_back();
-    return false;
+    spin_lock(&own_pool->lock);
+    bool needed = has_stranded_tasks(own_pool);
+    spin_unlock(&own_pool->lock);
+    if (needed)
+        come_back();
+    return !needed;
 }
 
 /* Takes the lock and keeps it. Gives true if the thread has looked for long enough to sleep. */
@@ -204,7 +241,8 @@ static struct task *next_task(mfut_pool *pool)
     }
 }
 
-/* A spare thread may leave tasks behind that were counting on it, so it recruits. */
+/* A spare thread may leave tasks behind that were counting on it. Enough others serve, but they may
+ * be asleep. */
 static void leave_and_unlock(mfut_pool *pool)
 {
     bool joins = pool->has_leaver;
@@ -213,7 +251,7 @@ static void leave_and_unlock(mfut_pool *pool)
     pool->leaver = pthread_self();
     pool->searching--;
     struct bell *destroyer = --pool->threads == 0 ? pool->destroyer : NULL;
-    unlock_and_recruit(pool);
+    unlock_and_wake(pool);
     if (destroyer)
         bell_ring(destroyer);
     if (joins)
@@ -334,10 +372,7 @@ int mfut_pool_create(int threads, mfut_pool **pool)
 
     for (size_t started = 0; started < made->size; started++) {
         spin_lock(&made->lock);
-        made->threads++;
-        made->searching++;
-        spin_unlock(&made->lock);
-        int error = start_thread(made);
+        int error = unlock_and_start(made);
         if (error) {
             close_and_release(made);
             return fail(error == ENOMEM ? MFUT_ERR_NOMEM : MFUT_ERR_LIMIT,

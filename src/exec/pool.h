@@ -16,14 +16,17 @@ struct task {
 void mfi_pool_retain(mfut_pool *pool);
 void mfi_pool_release(mfut_pool *pool);
 
-/* False if the pool has no thread to run the task, and can start none. */
-bool mfi_pool_enqueue(struct task *task);
+/* If the pool has no thread to run it, and can start none, every queued task is refused. */
+void mfi_pool_enqueue(struct task *task);
 
 /* Takes a task out of the queue. False if it is not there, or must stay there for a cancel. */
 bool mfi_pool_dequeue(struct task *task, bool to_cancel);
 
 /* Runs a task that has left the queue, and what its ending sets off. */
 void mfi_task_run(struct task *task);
+
+/* Fails a task that has left the queue for want of a thread. */
+void mfi_task_refuse(struct task *task);
 
 /* Runs the queued tasks of `pool` that f cannot end without. Tells whether there were any. */
 bool mfi_task_help(mfut_pool *pool, mfut_future *f);

@@ -93,10 +93,9 @@ bool mfi_task_help(mfut_pool *pool, mfut_future *f)
     return helped;
 }
 
-static void enqueue(struct task *task)
+void mfi_task_refuse(struct task *task)
 {
-    if (!mfi_pool_enqueue(task))
-        skip(task, mfi_outcome_format(MFUT_ERR_LIMIT, "no thread could be started for the task"));
+    skip(task, mfi_outcome_format(MFUT_ERR_LIMIT, "no thread could be started for the task"));
 }
 
 static int make_task(const char *call, mfut_pool *pool, void *arg, struct task **made)
@@ -132,7 +131,7 @@ int mfut_submit(mfut_pool *pool, mfut_task_fn *fn, void *arg, mfut_future **f)
     scope_enter(&scope);
     task->producer.future->own.task = fn;
     future_publish(task->producer.future, f);
-    enqueue(task);
+    mfi_pool_enqueue(task);
     scope_leave(&scope);
     return 0;
 }
@@ -147,7 +146,7 @@ static void enqueue_child(struct watcher *watcher, mfut_future *parent)
     child->upstream = NULL;
     task->must_run = has_flag(child, FLAG_CANCEL_REQUESTED);
     spin_unlock(&child->lock);
-    enqueue(task);
+    mfi_pool_enqueue(task);
 }
 
 int mfut_then_on(mfut_pool *pool, mfut_future *parent, mfut_then_fn *fn, void *arg,

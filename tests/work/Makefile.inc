@@ -5,6 +5,7 @@ SUITES += \
 	tests/work/misuse \
 	tests/work/pool_threads \
 	tests/work/pools \
+	tests/work/refused_threads \
 	tests/work/throttled_sends \
 	tests/work/throttles \
 	tests/work/timers \
@@ -23,6 +24,7 @@ tests_work_finalizing_LDADD = $(WORK_SUITE_LIBS)
 tests_work_misuse_LDADD = $(WORK_SUITE_LIBS)
 tests_work_pool_threads_LDADD = $(WORK_SUITE_LIBS)
 tests_work_pools_LDADD = $(WORK_SUITE_LIBS)
+tests_work_refused_threads_LDADD = $(WORK_SUITE_LIBS)
 tests_work_throttled_sends_LDADD = $(WORK_SUITE_LIBS)
 tests_work_throttles_LDADD = $(WORK_SUITE_LIBS)
 tests_work_timers_LDADD = $(WORK_SUITE_LIBS)

@@ -1,6 +1,8 @@
 #include "fixtures.h"
 
 #include <sched.h>
+#include <stdio.h>
+#include <string.h>
 #include <time.h>
 
 double seconds_now(void)
@@ -136,4 +138,24 @@ void await_done(const mfut_future *f)
 {
     while (!mfut_done(f))
         sched_yield();
+}
+
+static int state_of(int thread_id)
+{
+    char text[256];
+    snprintf(text, sizeof text, "/proc/self/task/%d/stat", thread_id);
+    FILE *file = fopen(text, "r");
+    if (!file)
+        return 0;
+    const char *end_of_name = fgets(text, sizeof text, file) ? strrchr(text, ')') : NULL;
+    fclose(file);
+    return end_of_name ? end_of_name[2] : 0;
+}
+
+bool reaches_state(int thread_id, int state)
+{
+    for (double give_up = seconds_now() + 60; seconds_now() < give_up; sched_yield())
+        if (state_of(thread_id) == state)
+            return true;
+    return false;
 }

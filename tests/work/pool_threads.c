@@ -3,8 +3,6 @@
 
 #include <sched.h>
 #include <signal.h>
-#include <stdio.h>
-#include <string.h>
 #include <unistd.h>
 
 const struct plan plan = {.name = "pool_threads", .ranks = "1", .levels = THREADED_LEVELS};
@@ -131,27 +129,6 @@ static int give_thread_id(mfut_future *result, void *unused)
 {
     (void)unused;
     return set_int(result, gettid());
-}
-
-/* The kernel's letter for what a thread is doing, or 0 if there is no such thread. */
-static int state_of(int thread_id)
-{
-    char text[256];
-    snprintf(text, sizeof text, "/proc/self/task/%d/stat", thread_id);
-    FILE *file = fopen(text, "r");
-    if (!file)
-        return 0;
-    const char *end_of_name = fgets(text, sizeof text, file) ? strrchr(text, ')') : NULL;
-    fclose(file);
-    return end_of_name ? end_of_name[2] : 0;
-}
-
-static bool reaches_state(int thread_id, int state)
-{
-    for (double give_up = seconds_now() + 60; seconds_now() < give_up; sched_yield())
-        if (state_of(thread_id) == state)
-            return true;
-    return false;
 }
 
 START_TEST(an_idle_worker_sleeps_wakes_for_a_task_and_exits_with_its_pool)
