@@ -77,7 +77,8 @@ TEST_LOG_DRIVER = $(LOG_DRIVER)
 AM_TESTS_ENVIRONMENT = export AWK='$(AWK)' CC='$(CC)' COMMON_CFLAGS='$(COMMON_CFLAGS)' \
 	MODULES='$(MODULES)' MPI_CPPFLAGS='$(MPI_CPPFLAGS)' VERSION='$(VERSION)';
 EXTRA_DIST += tests/support/checks.sh tests/support/leaks.supp tests/support/run-suite \
-	tests/support/tap.sh tests/support/unless-skipped
+	tests/support/tap.sh tests/support/tap.test tests/support/unless-skipped
+TESTS += tests/support/tap.test
 
 tests_support_libharness_la_SOURCES = tests/support/harness.c tests/support/harness.h
 tests_support_libharness_la_LDFLAGS =

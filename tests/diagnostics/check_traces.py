@@ -152,13 +152,13 @@ def a_trace_ends_whole_at_its_limit_and_says_so_once() -> None:
     expect(0 <= (FOLDER / "limited.0.json").stat().st_size - MEBIBYTE < 128 << 10, True)
     expect(len(trace_of("limited").spans) > 100, True)
     notice = "mfut: rank 0: the trace ends here, at 1 MiB; MFUT_TRACE_LIMIT allows more"
-    expect((FOLDER / "output").read_text().count(notice), 1)
+    expect((FOLDER / "stderr").read_text().count(notice), 1)
 
 
 def a_trace_ends_whole_on_a_full_disk() -> None:
     expect(len(trace_of("full").spans) > 10, True)
     notice = "mfut: rank 0: the trace ends here, as its file could not be written: File too large"
-    expect((FOLDER / "output").read_text().count(notice), 1)
+    expect((FOLDER / "stderr").read_text().count(notice), 1)
 
 
 def the_documented_command_joins_the_ranks() -> None:

@@ -6,18 +6,24 @@ failures=0
 
 # try_launch TITLE PATTERN RANKS PROGRAM [ARGUMENT...]
 #
-# A launch passes if it exits with 0 and prints a line that matches PATTERN, which shows that the
-# program did its work. Exit status 77 is a skip, for the reason on the last line printed. An example
+# A launch passes if it exits with 0 and a line of its stdout matches PATTERN, which shows that the
+# program did its work. Exit status 77 is a skip, for the reason on the last such line. An example
 # must also leave no failure unseen, neither its own nor one of the library's own futures.
+#
+# Stdout is left in $output and stderr in $errors. They are kept apart, since a launcher forwards
+# each in pieces that can end in the middle of a line.
 try_launch() {
     title=$1 pattern=$2
     shift 2
     launches=$((launches + 1))
     status=0
-    output=$(tests/support/launch "$@" 2>&1) || status=$?
-    printf '%s\n' "$output" | sed 's/^/# /'
+    errors_file=$(mktemp)
+    output=$(tests/support/launch "$@" 2>"$errors_file") || status=$?
+    errors=$(cat "$errors_file")
+    rm -f "$errors_file"
+    printf '%s\n' "$output" ${errors:+"$errors"} | sed 's/^/# /'
 
-    case $2:$status:$output in
+    case $2:$status:$errors in
     examples/*:0:*"nobody looked"*) status=unseen ;;
     esac
     case $status in
