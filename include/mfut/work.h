@@ -36,8 +36,8 @@ MFUT_API int mfut_with_timeout(mfut_future *source, double seconds, mfut_future 
  * A task may wait for other work of its pool. Its thread runs the awaited task itself if that is
  * still queued, even if this takes longer than mfut_wait_for allows. Otherwise, and in
  * mfut_wait_any, a spare thread serves the queue for as long as the task sleeps; if none can be
- * started, the wait gives MFUT_ERR_LIMIT. Tasks that come when no thread serves the queue, and none
- * can be started, fail with that code. */
+ * started, the wait gives MFUT_ERR_LIMIT. If no thread serves the queue and none can be started,
+ * the queued tasks are skipped and fail with that code. */
 typedef struct mfut_pool mfut_pool;
 
 /** Start a pool of threads.
@@ -66,8 +66,8 @@ MFUT_API int mfut_submit(mfut_pool *pool, mfut_task_fn *fn, void *arg, mfut_futu
 
 /** Run a then function on a pool.
  *
- * It is queued when parent ends, however that is, with no need for progress. Only a cancel that
- * comes while it is queued skips fn; an earlier one goes to the parent. */
+ * It is queued when parent ends, however that is, with no need for progress. A cancel skips fn
+ * only if it comes while fn is queued; an earlier one goes to the parent. */
 MFUT_API int mfut_then_on(mfut_pool *pool, mfut_future *parent, mfut_then_fn *fn, void *arg,
                           mfut_future **child);
 

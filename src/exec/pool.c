@@ -14,6 +14,7 @@ struct mfut_pool {
     struct list queue;
     _Atomic size_t queued;
     size_t threads, aside, searching, asleep;
+    size_t starting;        /* counted as searching, but the system may yet refuse them */
     atomic_bool closing;    /* threads leave when the queue is empty */
     struct bell *destroyer; /* to ring when the last has left */
     bool has_leaver;
@@ -86,6 +87,7 @@ static int unlock_and_start(mfut_pool *pool)
     pthread_t thread;
     pool->threads++;
     pool->searching++;
+    pool->starting++;
     spin_unlock(&pool->lock);
     mfi_pool_retain(pool);
     int error = mfi_start_thread(&thread, &pool->attributes, "mfut pool", serve, pool);
@@ -93,6 +95,7 @@ static int unlock_and_start(mfut_pool *pool)
         spin_lock(&pool->lock);
         pool->threads--;
         pool->searching--;
+        pool->starting--;
         struct bell *destroyer = pool->destroyer;
         unlock_and_wake(pool);
         if (destroyer)
@@ -188,9 +191,9 @@ static bool step_aside(void)
         return true;
     spin_lock(&own_pool->lock);
     bool needed = has_stranded_tasks(own_pool);
+    own_pool->aside -= needed;
+    steps_aside -= needed;
     spin_unlock(&own_pool->lock);
-    if (needed)
-        come_back();
     return !needed;
 }
 
@@ -220,7 +223,7 @@ static void sleep_and_lock(mfut_pool *pool)
 static struct task *next_task(mfut_pool *pool)
 {
     for (bool sleepy = false;;) {
-        if (serving(pool) > pool->size)
+        if (serving(pool) - pool->starting > pool->size)
             return NULL;
         if (pool->queue.first) {
             struct task *task = container_of(pool->queue.first, struct task, node);
@@ -265,6 +268,7 @@ static void *serve(void *arg)
     own_pool = pool;
     mfi_worker_hooks = &hooks;
     spin_lock(&pool->lock);
+    pool->starting--;
     for (struct task *task = next_task(pool); task; task = next_task(pool)) {
         mfi_task_run(task);
         spin_lock(&pool->lock);

@@ -140,7 +140,7 @@ void await_done(const mfut_future *f)
         sched_yield();
 }
 
-static int state_of(int thread_id)
+int thread_state(int thread_id)
 {
     char text[256];
     snprintf(text, sizeof text, "/proc/self/task/%d/stat", thread_id);
@@ -155,7 +155,7 @@ static int state_of(int thread_id)
 bool reaches_state(int thread_id, int state)
 {
     for (double give_up = seconds_now() + 60; seconds_now() < give_up; sched_yield())
-        if (state_of(thread_id) == state)
+        if (thread_state(thread_id) == state)
             return true;
     return false;
 }

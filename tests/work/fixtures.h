@@ -48,8 +48,9 @@ void occupy(mfut_pool *pool, struct gate *gate);
 /* Yields, and makes no progress, until another thread has ended f. */
 void await_done(const mfut_future *f);
 
-/* Waits up to a minute for the kernel's letter for what a thread is doing, such as 'S' for asleep.
- * 0 stands for no such thread. */
+/* The kernel's letter for what a thread is doing, or 0 if there is no such thread. */
+int thread_state(int thread_id);
+/* Waits up to a minute for that. */
 bool reaches_state(int thread_id, int state);
 
 #endif

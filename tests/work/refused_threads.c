@@ -30,7 +30,10 @@ int pthread_create(pthread_t *restrict thread, const pthread_attr_t *restrict at
         return EAGAIN;
     }
     int (*real)(pthread_t *, const pthread_attr_t *, void *(*)(void *), void *) = NULL;
-    void *symbol = dlsym(RTLD_NEXT, "pthread_create");
+    /* A sanitizer that is linked statically is not next in line, and has to see every thread. */
+    void *symbol = dlsym(RTLD_DEFAULT, "__interceptor_pthread_create");
+    if (!symbol)
+        symbol = dlsym(RTLD_NEXT, "pthread_create");
     memcpy((void *)&real, (const void *)&symbol, sizeof real);
     return real(thread, attributes, run, arg);
 }
@@ -58,7 +61,7 @@ START_TEST(a_task_that_is_refused_a_spare_fails_its_wait_and_the_queue_goes_on)
     next_refusal = &refusal;
     gate.open = true;
     assert_ok(mfut_wait_for(queued, PATIENCE));
-    assert_code(mfut_wait_for(waiter, PATIENCE), MFUT_ERR_LIMIT);
+    assert_fails(mfut_wait_for(waiter, PATIENCE), MFUT_ERR_LIMIT, "thread");
     assert_ok(set_int(promise, 1));
     assert_ok(mfut_pool_destroy(pool));
     RELEASE(promise, parent, queued, waiter);
@@ -142,10 +145,61 @@ START_TEST(a_sleeping_worker_takes_the_task_that_counted_on_the_refused_thread)
 }
 END_TEST
 
+/* A pool of one, whose thread waits for a promise. */
+struct waiting_pool {
+    mfut_future *promise;
+    atomic_int worker;
+    atomic_bool task_ran;
+};
+
+static int note_worker_and_wait(mfut_future *result, void *arg)
+{
+    struct waiting_pool *own = arg;
+    own->worker = gettid();
+    return wait_task(result, own->promise);
+}
+
+static int note_run(mfut_future *result, void *flag)
+{
+    (void)result;
+    *(atomic_bool *)flag = true;
+    return 0;
+}
+
+/* The worker comes back, and either takes the queued task or exits. If the spare was asked for by
+ * the worker itself, it can do neither yet. */
+static void bring_worker_back(void *arg)
+{
+    struct waiting_pool *own = arg;
+    set_int(own->promise, 1);
+    while (own->worker != gettid() && !own->task_ran && thread_state(own->worker) != 0)
+        sched_yield();
+}
+
+START_TEST(a_worker_does_not_make_way_for_a_thread_that_may_never_come)
+{
+    static struct waiting_pool state;
+    static struct refusal refusal = {bring_worker_back, &state};
+    mfut_pool *pool = new_pool(1);
+    state.promise = new_promise();
+    assert_ok(mfut_submit(pool, note_worker_and_wait, &state, NULL));
+    while (!state.worker)
+        sched_yield();
+    ck_assert(reaches_state(state.worker, 'S'));
+    next_refusal = &refusal;
+    mfut_future *task = submitted(pool, note_run, &state.task_ran);
+    int code = mfut_wait_for(task, PATIENCE);
+    assert_ok(mfut_pool_destroy(pool));
+    assert_ok(code);
+    RELEASE(state.promise, task);
+}
+END_TEST
+
 void add_tests(TCase *tests)
 {
     tcase_add_test(tests, a_pool_that_is_refused_a_thread_is_not_created);
     tcase_add_test(tests, a_task_that_is_refused_a_spare_fails_its_wait_and_the_queue_goes_on);
     tcase_add_test(tests, every_task_that_counted_on_the_only_thread_fails_and_a_later_one_runs);
     tcase_add_test(tests, a_sleeping_worker_takes_the_task_that_counted_on_the_refused_thread);
+    tcase_add_test(tests, a_worker_does_not_make_way_for_a_thread_that_may_never_come);
 }
