@@ -79,6 +79,7 @@ AM_TESTS_ENVIRONMENT = export AWK='$(AWK)' CC='$(CC)' COMMON_CFLAGS='$(COMMON_CF
 EXTRA_DIST += tests/support/checks.sh tests/support/leaks.supp tests/support/run-suite \
 	tests/support/tap.sh tests/support/tap.test tests/support/unless-skipped
 TESTS += tests/support/tap.test
+noinst_SCRIPTS = tests/support/launch
 
 tests_support_libharness_la_SOURCES = tests/support/harness.c tests/support/harness.h
 tests_support_libharness_la_LDFLAGS =

@@ -10,15 +10,15 @@ failures=0
 # program did its work. Exit status 77 is a skip, for the reason on the last such line. An example
 # must also leave no failure unseen, neither its own nor one of the library's own futures.
 #
-# Stdout is left in $output and stderr in $errors. They are kept apart, since a launcher forwards
-# each in pieces that can end in the middle of a line.
+# Stdout is left in $output and stderr in $errors. Stderr goes past the launcher, which forwards it
+# in pieces that can end in the middle of a line. Open MPI's then joins such a piece to stdout.
 try_launch() {
     title=$1 pattern=$2
     shift 2
     launches=$((launches + 1))
     status=0
     errors_file=$(mktemp)
-    output=$(tests/support/launch "$@" 2>"$errors_file") || status=$?
+    output=$(LAUNCH_STDERR=$errors_file tests/support/launch "$@" 2>>"$errors_file") || status=$?
     errors=$(cat "$errors_file")
     rm -f "$errors_file"
     printf '%s\n' "$output" ${errors:+"$errors"} | sed 's/^/# /'
