@@ -21,9 +21,12 @@ SUITES += \
 	tests/bridge/operations \
 	tests/bridge/probing \
 	tests/bridge/progress \
-	tests/bridge/requests \
-	tests/bridge/scale \
-	tests/bridge/threads
+	tests/bridge/requests
+
+# These define MPI_Test themselves, as the wrappers do, and a static link cannot hold both.
+if !NEEDS_STATIC_PMPI
+SUITES += tests/bridge/scale tests/bridge/threads
+endif
 
 tests_bridge_cancelling_LDADD = $(BRIDGE_LIBS)
 tests_bridge_driving_LDADD = $(BRIDGE_LIBS)

@@ -13,13 +13,15 @@ tests_device_libfixtures_la_SOURCES = \
 	tests/device/orderings.c
 tests_device_libfixtures_la_LDFLAGS =
 
-# The mock borrows the cpu's streams, which the library does not export.
+# The mock borrows the cpu's streams, which the library does not export. Its copy of that backend
+# has other names, or a static link would take it for the library's.
 tests_device_libmock_la_SOURCES = \
 	src/device/backends/cpu.c \
 	src/device/lane.c \
 	tests/device/mock.c \
 	tests/device/mock.h
-tests_device_libmock_la_CPPFLAGS = $(LIBRARY_CPPFLAGS)
+tests_device_libmock_la_CPPFLAGS = $(LIBRARY_CPPFLAGS) \
+	-Dmfi_cpu_backend=mock_cpu_backend -Dmfi_cpu_kernels=mock_cpu_kernels
 tests_device_libmock_la_LDFLAGS =
 
 # Without -rpath, libtool makes no shared library of what is not installed.
