@@ -81,8 +81,21 @@ static bool mpi_is_running(void)
 /* What earlier failed tests left alive, so that one failure is reported once. */
 static size_t futures_before, requests_before;
 
+static SRunner *runner;
+
+/* After a failure the ranks may be out of step, and a hang would hide the report. */
+static void stop_after_failure(void)
+{
+    if (world_size == 1 || srunner_ntests_failed(runner) == 0 || !mpi_is_running())
+        return;
+    srunner_print(runner, CK_ENV);
+    fflush(stdout);
+    MPI_Abort(MPI_COMM_WORLD, 1);
+}
+
 static void set_up(void)
 {
+    stop_after_failure();
     futures_before = live_futures();
     requests_before = live_requests();
     if (!plan.own_init)
@@ -128,7 +141,7 @@ static int run_tests(void)
     add_tests(tests);
     suite_add_tcase(suite, tests);
 
-    SRunner *runner = srunner_create(suite);
+    runner = srunner_create(suite);
     srunner_set_fork_status(runner, CK_NOFORK); /* forking after MPI_Init is unsafe */
     srunner_run_all(runner, CK_SILENT);
     int failed = srunner_ntests_failed(runner);

@@ -20,6 +20,7 @@ struct refusal {
 
 static struct refusal *_Atomic next_refusal;
 
+/* NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name): those are reserved */
 int pthread_create(pthread_t *restrict thread, const pthread_attr_t *restrict attributes,
                    void *(*run)(void *), void *restrict arg)
 {
