@@ -46,14 +46,17 @@ void mfi_future_run_relays(mfut_future *f)
 }
 
 /* The backlog gets f before the relays run, so that its callbacks come before those of whatever
- * the relays end. */
+ * the relays end. Only relays get a hold: the thread that is woken may take this one's CPU, and the
+ * value would outlive its last handle for that long. */
 static NOINLINE void hand_over_and_unlock(mfut_future *f)
 {
     struct node *relays = take_relays(f);
-    f->holds++;
+    f->holds += relays != NULL;
     spin_unlock(&f->lock);
     if (!mfi_backlog_add_future(f))
         agenda_add_future(&mfi_scope->agenda, f);
+    if (!relays)
+        return;
     run_taken(f, relays);
     mfi_future_unhold(f);
 }

@@ -186,6 +186,41 @@ START_TEST(destroying_runs_the_last_tasks_callback_and_finishes_what_that_submit
 }
 END_TEST
 
+/* Ends when the main thread sleeps, which the ending then wakes. */
+static int give_object_to_sleeper(mfut_future *parent, mfut_future *result, void *witness)
+{
+    (void)parent;
+    reaches_state(getpid(), 'S');
+    return mfut_set_object(result, witness, witness_destroy);
+}
+
+/* On one CPU, the thread that is woken tends to run before the worker can go on. */
+START_TEST(a_worker_keeps_no_value_alive_once_it_has_handed_its_callbacks_over)
+{
+    enum { ROUNDS = 50 };
+    static struct witness destructor;
+    cpu_set_t all = own_cpus(), one;
+    mfut_pool *pool = pool_on_one_cpu(&one);
+    ck_assert_int_eq(sched_setaffinity(0, sizeof one, &one), 0);
+    int late = 0;
+    for (int round = 1; round <= ROUNDS; round++) {
+        struct witness callback = {0};
+        mfut_future *start = new_promise();
+        mfut_future *task = then_on(pool, start, give_object_to_sleeper, &destructor);
+        assert_ok(mfut_add_done_callback(task, witness_callback, &callback));
+        assert_ok(set_int(start, 1));
+        assert_ok(mfut_wait(task));
+        while (!callback.calls)
+            mfut_progress();
+        RELEASE(start, task);
+        late += destructor.calls != round;
+    }
+    ck_assert_int_eq(sched_setaffinity(0, sizeof all, &all), 0);
+    assert_ok(mfut_pool_destroy(pool));
+    ck_assert_int_eq(late, 0);
+}
+END_TEST
+
 void add_tests(TCase *tests)
 {
     tcase_add_test(tests, a_pool_has_the_threads_asked_for_or_one_for_each_cpu);
@@ -194,4 +229,6 @@ void add_tests(TCase *tests)
     tcase_add_test(tests, workers_block_all_signals_but_faults_and_the_creator_keeps_its_mask);
     tcase_add_test(tests, an_idle_worker_sleeps_wakes_for_a_task_and_exits_with_its_pool);
     tcase_add_test(tests, destroying_runs_the_last_tasks_callback_and_finishes_what_that_submits);
+    if (thread_level < MPI_THREAD_MULTIPLE)
+        tcase_add_test(tests, a_worker_keeps_no_value_alive_once_it_has_handed_its_callbacks_over);
 }
