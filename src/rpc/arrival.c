@@ -5,6 +5,8 @@
 
 enum { SPARE_ARRIVALS = 512 };
 
+#define NO_CALL UINT64_MAX /* the number of a reply that is only being thrown away */
+
 static struct arrival *new_arrival(mfut_rpc *rpc, int source, const struct frame *frame)
 {
     struct arrival *arrival = rpc->spare_arrivals;
@@ -94,10 +96,11 @@ static void deliver_reply(mfut_ext_hook *hook)
     mfut_rpc *rpc = arrival->call.rpc;
     mfut_ext_pause pause;
     rpc_lock(rpc, &pause);
-    if (rpc_state(rpc) != ENDPOINT_CLOSED && arrival->code) {
+    bool wanted = rpc_state(rpc) != ENDPOINT_CLOSED && arrival->number != NO_CALL;
+    if (wanted && arrival->code) {
         mfi_call_fail(rpc, arrival->number, arrival->code, arrival->complaint,
                       strlen(arrival->complaint));
-    } else if (rpc_state(rpc) != ENDPOINT_CLOSED) {
+    } else if (wanted) {
         mfi_call_deliver(rpc, arrival->number, arrival->parcel);
         arrival->parcel = NULL;
     }
@@ -257,13 +260,24 @@ static bool admit(mfut_rpc *rpc, int source, const struct frame *frame, bool sou
     return true;
 }
 
+/* An answer to no call. Its sender waits for its transfer to be taken, with later ones behind it.
+ * Its references are left alone: if they had come before, deleting them could free a value early.
+ */
+static bool discard_answer(mfut_rpc *rpc, int source, struct frame frame)
+{
+    frame.number = NO_CALL;
+    frame.fork_count = 0;
+    if (frame_has_transfer(&frame) && !admit(rpc, source, &frame, true))
+        return false;
+    rpc->stats.malformed++;
+    return true;
+}
+
 static bool handle_answer(mfut_rpc *rpc, int source, const struct frame *frame, bool sound)
 {
     static const char malformed[] = "a malformed reply arrived";
-    if (!mfi_call_expects(rpc, frame->number, source)) {
-        rpc->stats.malformed += sound;
-        return true;
-    }
+    if (!mfi_call_expects(rpc, frame->number, source))
+        return !sound || discard_answer(rpc, source, *frame);
     if (!sound) {
         mfi_call_fail(rpc, frame->number, MFUT_ERR_ARG, malformed, sizeof malformed - 1);
     } else if (frame->kind == FRAME_FAILURE) {

@@ -224,6 +224,31 @@ START_TEST(nonsense_is_counted_and_harms_no_call)
 }
 END_TEST
 
+/* A answers with transfers, more of them than may be under way to one rank. */
+START_TEST(large_replies_to_no_call_do_not_block_later_ones)
+{
+    enum { STRAYS = 40, LARGE = WIRE_INLINE + 1 };
+    static const unsigned char fetch_of_first_value[] = {FRAME_FETCH, 7, 0, 0, 99, A, 1};
+    mfut_future *value = NULL;
+    mfut_rref *rref = NULL;
+    open_scene();
+    expect_ok(mfut_create(&value));
+    expect_ok(mfut_set_result(value, filler, LARGE));
+    expect_ok(mfut_rref_create(network.rpc[A], value, &rref));
+    for (int i = 0; i < STRAYS; i++)
+        inject(C, A, fetch_of_first_value, sizeof fetch_of_first_value);
+    settle();
+    expect(stats_of(C).malformed == STRAYS, "the replies were not counted");
+    mfut_future *reply = echo(A, LARGE, 0);
+    settle();
+    expect_outcome(reply, 0, "");
+    mfut_rref_release(rref);
+    mfut_release(value);
+    finish_scene();
+    assert_no_problem();
+}
+END_TEST
+
 /* A's next value will have the number 1. */
 START_TEST(a_frame_cannot_lay_claim_to_a_value_that_is_yet_to_be_numbered)
 {
@@ -273,6 +298,7 @@ void add_tests(TCase *tests)
     tcase_add_test(tests, a_repeated_remote_call_does_not_run_again);
     tcase_add_loop_test(tests, nonsense_is_counted_and_harms_no_call, 0,
                         sizeof nonsense / sizeof *nonsense);
+    tcase_add_test(tests, large_replies_to_no_call_do_not_block_later_ones);
     tcase_add_loop_test(tests, a_frame_cannot_lay_claim_to_a_value_that_is_yet_to_be_numbered, 0,
                         3);
     tcase_add_loop_test(tests, a_message_over_the_limit_fails_alone_and_lets_go_of_its_references,
