@@ -211,7 +211,8 @@ void restart_with(const mfut_rpc_options *options)
     rpc = started_rpc(MPI_COMM_WORLD, options);
 }
 
-/* After a failure the ranks are out of step. A collective call would hang, and hide the report. */
+/* On one rank the harness goes on after a failure. But the failed test's rpc is still open, and a
+ * hang would hide the report. */
 static bool test_is_unfinished;
 
 static void set_up(void)

@@ -7,8 +7,8 @@ failures=0
 # try_launch TITLE PATTERN RANKS PROGRAM [ARGUMENT...]
 #
 # A launch passes if it exits with 0 and a line of its stdout matches PATTERN, which shows that the
-# program did its work. Exit status 77 is a skip, for the reason on the last such line. An example
-# must also leave no failure unseen, neither its own nor one of the library's own futures.
+# program did its work. Exit status 77 is a skip, for the reason on the last line of stdout. An
+# example must also leave no failure unseen, neither its own nor one of the library's own futures.
 #
 # Stdout is left in $output and stderr in $errors. Stderr goes past the launcher, which forwards it
 # in pieces that can end in the middle of a line. Open MPI's then joins such a piece to stdout.

@@ -150,7 +150,7 @@ END_TEST
 struct waiting_pool {
     mfut_future *promise;
     atomic_int worker;
-    atomic_bool task_ran;
+    struct witness task;
 };
 
 static int note_worker_and_wait(mfut_future *result, void *arg)
@@ -160,20 +160,13 @@ static int note_worker_and_wait(mfut_future *result, void *arg)
     return wait_task(result, own->promise);
 }
 
-static int note_run(mfut_future *result, void *flag)
-{
-    (void)result;
-    *(atomic_bool *)flag = true;
-    return 0;
-}
-
 /* The worker comes back, and either takes the queued task or exits. If the spare was asked for by
  * the worker itself, it can do neither yet. */
 static void bring_worker_back(void *arg)
 {
     struct waiting_pool *own = arg;
     set_int(own->promise, 1);
-    while (own->worker != gettid() && !own->task_ran && thread_state(own->worker) != 0)
+    while (own->worker != gettid() && !own->task.calls && thread_state(own->worker) != 0)
         sched_yield();
 }
 
@@ -188,7 +181,7 @@ START_TEST(a_worker_does_not_make_way_for_a_thread_that_may_never_come)
         sched_yield();
     ck_assert(reaches_state(state.worker, 'S'));
     next_refusal = &refusal;
-    mfut_future *task = submitted(pool, note_run, &state.task_ran);
+    mfut_future *task = submitted(pool, give_one, &state.task);
     int code = mfut_wait_for(task, PATIENCE);
     assert_ok(mfut_pool_destroy(pool));
     assert_ok(code);
