@@ -1,6 +1,7 @@
 EXTRA_DIST += \
 	tests/installed/cmake.sh \
 	tests/installed/common.sh \
+	tests/installed/cuda_toolkit.sh \
 	tests/installed/from_source.sh \
 	tests/installed/linking.sh \
 	tests/installed/mixing.sh \

@@ -1,0 +1,50 @@
+#!/bin/bash
+# How configure finds the CUDA toolkit, or says why it cannot. The toolkit is a stand-in, so that
+# this needs none, and does not depend on how the machine's is laid out.
+#
+# usage: cuda_toolkit.sh, after autoreconf, with what mfut-device needs installed
+set -eu
+
+sources=$(cd "$(dirname "$0")" && pwd)
+# shellcheck source=tests/installed/common.sh
+. "$sources/common.sh"
+
+export CONFIG_SHELL=/bin/sh
+unset NVCC
+headers=$work/toolkit/targets/any/include
+mkdir -p "$work"/{bin,include,build} "$headers"
+echo 'typedef struct context *CUcontext;' >"$headers/cuda.h"
+# Where the headers would be if the toolkit were around this nvcc.
+echo '#error the header of another toolkit' >"$work/include/cuda.h"
+
+# configure_with NVCC_COMMAND [CONFIGURE_ARGUMENT...]: prints the summary and the toolkit's flags.
+configure_with() {
+    printf '#!/bin/sh\n%s\n' "$1" >"$work/bin/nvcc"
+    chmod +x "$work/bin/nvcc"
+    (cd "$work/build" && PATH=$work/bin:$PATH "$sources/../../configure" "${@:2}" &&
+        grep '^CUDA_CPPFLAGS' Makefile)
+}
+
+# refused COMMAND...
+refused() {
+    ! "$@"
+}
+
+makes_ptx='case " $* " in *" -ptx "*) exit 0 ;; esac'
+working="$makes_ptx; exec cc -x c -nostdinc -I $headers \"\$@\""
+
+expect "the headers are those that nvcc uses, wherever it stands" \
+    "^CUDA_CPPFLAGS = -isystem $headers\$" configure_with "$working" --enable-cuda
+expect "an nvcc that fails costs only the CUDA backend" '^    cuda  *no (needs an nvcc that works' \
+    configure_with 'exit 1'
+expect "and fails --enable-cuda, with the reason" "error: --enable-cuda needs .* $work/bin/nvcc" \
+    refused configure_with 'exit 1' --enable-cuda
+expect "NVCC may be a bare name with options" '^    cuda  *yes' \
+    configure_with "[ \$1 = -needed ] || exit; shift; $working" NVCC='nvcc -needed'
+echo '#error not for C' >"$headers/cuda.h"
+expect "a cuda.h that the C compiler refuses is not used" '^    cuda  *no (needs a cuda.h' \
+    configure_with "$working"
+rm "$headers/cuda.h"
+expect "a toolkit without cuda.h is told from one that does not work" \
+    '^    cuda  *no (needs a cuda.h' configure_with "$working"
+[ "$failures" -eq 0 ]
