@@ -8,7 +8,8 @@ CLEANFILES += src/device/backends/kernels_cl.inc src/device/backends/kernels_ptx
 src/device/backends/kernels_cl.inc: src/device/backends/kernels.cl
 	$(AM_V_GEN)$(MKDIR_P) $(@D) && <$(srcdir)/src/device/backends/kernels.cl $(LIST_BYTES) >$@
 
-src/device/backends/kernels_ptx.inc: src/device/backends/kernels.cl
+# Makefile holds NVCC.
+src/device/backends/kernels_ptx.inc: src/device/backends/kernels.cl Makefile
 	$(AM_V_GEN)$(MKDIR_P) $(@D) && \
 	    $(NVCC) -x cu -ptx $(srcdir)/src/device/backends/kernels.cl -o $(@D)/kernels.ptx && \
 	    <$(@D)/kernels.ptx $(LIST_BYTES) >$@

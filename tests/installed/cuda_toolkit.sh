@@ -4,13 +4,16 @@
 #
 # usage: cuda_toolkit.sh, after autoreconf, with what mfut-device needs installed
 set -eu
+unset CDPATH
 
 sources=$(cd "$(dirname "$0")" && pwd)
 # shellcheck source=tests/installed/common.sh
 . "$sources/common.sh"
 
-export CONFIG_SHELL=/bin/sh
-unset NVCC
+export CONFIG_SHELL=/bin/sh PATH=$work/bin:$PATH
+# A real toolkit in CPATH would come ahead of the stand-in. In C_INCLUDE_PATH it comes after.
+export C_INCLUDE_PATH=${CPATH-}:${C_INCLUDE_PATH-}
+unset NVCC CPATH
 headers=$work/toolkit/targets/any/include
 mkdir -p "$work"/{bin,include,build} "$headers"
 echo 'typedef struct context *CUcontext;' >"$headers/cuda.h"
@@ -21,8 +24,7 @@ echo '#error the header of another toolkit' >"$work/include/cuda.h"
 configure_with() {
     printf '#!/bin/sh\n%s\n' "$1" >"$work/bin/nvcc"
     chmod +x "$work/bin/nvcc"
-    (cd "$work/build" && PATH=$work/bin:$PATH "$sources/../../configure" "${@:2}" &&
-        grep '^CUDA_CPPFLAGS' Makefile)
+    (cd "$work/build" && "$sources/../../configure" "${@:2}" && grep '^CUDA_CPPFLAGS' Makefile)
 }
 
 # refused COMMAND...
@@ -31,20 +33,31 @@ refused() {
 }
 
 makes_ptx='case " $* " in *" -ptx "*) exit 0 ;; esac'
-working="$makes_ptx; exec cc -x c -nostdinc -I $headers \"\$@\""
+working="$makes_ptx; unset C_INCLUDE_PATH; exec cc -x c -nostdinc -I $headers \"\$@\""
+
+# This nvcc needs one option, and writes that as its PTX.
+ptx_follows_nvcc() {
+    local target=src/device/backends/kernels_ptx.inc name
+    for name in first second; do
+        configure_with "[ \$2 != -x ] || { echo \$1 >${target%_*}.ptx; exit; }; shift; $working" \
+            NVCC="nvcc $name" && make -s -C "$work/build" $target || return
+    done
+    sed 's/^/made by /' "$work/build/${target%_*}.ptx"
+}
 
 expect "the headers are those that nvcc uses, wherever it stands" \
     "^CUDA_CPPFLAGS = -isystem $headers\$" configure_with "$working" --enable-cuda
 expect "an nvcc that fails costs only the CUDA backend" '^    cuda  *no (needs an nvcc that works' \
     configure_with 'exit 1'
-expect "and fails --enable-cuda, with the reason" "error: --enable-cuda needs .* $work/bin/nvcc" \
+expect "and fails --enable-cuda, with the reason" \
+    "error: --enable-cuda needs an nvcc that works.* $work/bin/nvcc" \
     refused configure_with 'exit 1' --enable-cuda
-expect "NVCC may be a bare name with options" '^    cuda  *yes' \
-    configure_with "[ \$1 = -needed ] || exit; shift; $working" NVCC='nvcc -needed'
+expect "NVCC may be a bare name with options, and a change of it makes the PTX again" \
+    '^made by second' ptx_follows_nvcc
 echo '#error not for C' >"$headers/cuda.h"
 expect "a cuda.h that the C compiler refuses is not used" '^    cuda  *no (needs a cuda.h' \
     configure_with "$working"
 rm "$headers/cuda.h"
 expect "a toolkit without cuda.h is told from one that does not work" \
-    '^    cuda  *no (needs a cuda.h' configure_with "$working"
+    'folder of cuda.h\.\.\. none' refused configure_with "$working" --enable-cuda
 [ "$failures" -eq 0 ]
