@@ -7,6 +7,7 @@
 #   SOURCES   the top of the sources, as the absolute path by which BUILD was configured
 #   GCOV      the gcov that matches the compiler
 set -eu
+unset CDPATH
 
 if [ $# -ne 3 ]; then
     echo "usage: $0 SOURCES BUILD PERCENT" >&2

@@ -7,6 +7,7 @@
 # The tarball that it makes then goes through `make distcheck`, with the arguments given. To be
 # quick, both builds are unoptimized and run only a few tests.
 set -eu
+unset CDPATH
 
 sources=$(cd "$(dirname "$0")" && pwd)
 # shellcheck source=tests/installed/common.sh

@@ -13,8 +13,8 @@ headers_of() {
     mfut-rpc) echo mfut/rpc.h ;;
     mfut-device) printf '%s\n' mfut/backend.h mfut/device.h ;;
     mfut)
-        (cd "${srcdir:-.}/include" && printf '%s\n' mfut.h mfut/*.h mfut/*.h.in) | sed 's/\.in$//' |
-            grep -vx 'mfut/\(extension\|rpc\|backend\|device\)\.h' | sort -u
+        (CDPATH='' cd "${srcdir:-.}/include" && printf '%s\n' mfut.h mfut/*.h mfut/*.h.in) |
+            sed 's/\.in$//' | grep -vx 'mfut/\(extension\|rpc\|backend\|device\)\.h' | sort -u
         ;;
     esac
 }
