@@ -106,7 +106,7 @@ libmfut_la_CPPFLAGS = $(LIBRARY_CPPFLAGS)
 libmfut_la_CFLAGS = $(LIBRARY_CFLAGS)
 libmfut_la_LIBADD = $(MPI_LIBS)
 # MPI and exiting threads call into the library, so it must outlast a dlclose.
-libmfut_la_LDFLAGS = -version-info 0:0:0 -no-undefined -Wl,-z,nodelete \
+libmfut_la_LDFLAGS = -version-info 1:0:0 -no-undefined -Wl,-z,nodelete \
 	-Wl,--version-script=src/mfut.map
 EXTRA_libmfut_la_DEPENDENCIES = src/mfut.map
 
@@ -129,7 +129,7 @@ libmfut_pmpi_la_SOURCES = src/pmpi/blocking.c src/pmpi/completion.c src/pmpi/wra
 libmfut_pmpi_la_CPPFLAGS = $(LIBRARY_CPPFLAGS)
 libmfut_pmpi_la_CFLAGS = $(LIBRARY_CFLAGS)
 libmfut_pmpi_la_LIBADD = libmfut.la $(MPI_LIBS)
-libmfut_pmpi_la_LDFLAGS = -version-info 0:0:0 -no-undefined \
+libmfut_pmpi_la_LDFLAGS = -version-info 1:0:0 -no-undefined \
 	-Wl,--version-script=$(srcdir)/src/mfut-pmpi.map
 EXTRA_libmfut_pmpi_la_DEPENDENCIES = src/mfut-pmpi.map
 EXTRA_DIST += src/mfut-pmpi.map
@@ -171,7 +171,7 @@ librpc_internal_la_CFLAGS = $(LIBRARY_CFLAGS)
 librpc_internal_la_LDFLAGS =
 libmfut_rpc_la_SOURCES =
 libmfut_rpc_la_LIBADD = librpc-internal.la libmfut.la $(MPI_LIBS)
-libmfut_rpc_la_LDFLAGS = -version-info 0:0:0 -no-undefined -Wl,-z,nodelete \
+libmfut_rpc_la_LDFLAGS = -version-info 1:0:0 -no-undefined -Wl,-z,nodelete \
 	-Wl,--version-script=$(srcdir)/src/mfut-rpc.map
 EXTRA_libmfut_rpc_la_DEPENDENCIES = src/mfut-rpc.map
 EXTRA_DIST += src/mfut-rpc.map

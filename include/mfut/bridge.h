@@ -75,10 +75,11 @@ MFUT_API int mfut_from_request(MPI_Request *request, unsigned flags, mfut_future
 
 /** Start one round of a persistent request, and get the future of that round.
  *
- * The request stays the caller's, who may start it again or free it once the future has ended.
+ * As with MPI_Start, *request may get a new handle, which it has when this call returns. The
+ * request stays the caller's, who may start it again or free it once the future has ended.
  *
  * Errors: MFUT_ERR_ARG for MPI_REQUEST_NULL; MFUT_ERR_LIMIT; MFUT_ERR_MPI. */
-MFUT_API int mfut_start_persistent(MPI_Request request, unsigned flags, mfut_future **f);
+MFUT_API int mfut_start(MPI_Request *request, unsigned flags, mfut_future **f);
 
 /** Start a send, as MPI_Isend does, and get its future.
  *

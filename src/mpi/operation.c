@@ -235,11 +235,13 @@ int mfut_from_request(MPI_Request *request, unsigned flags, mfut_future **f)
     return launch(__func__, operation, MPI_SUCCESS, f);
 }
 
-int mfut_start_persistent(MPI_Request request, unsigned flags, mfut_future **f)
+int mfut_start(MPI_Request *request, unsigned flags, mfut_future **f)
 {
     struct operation *operation = NULL;
     clear_output(f);
-    if (request == MPI_REQUEST_NULL)
+    if (!request)
+        return fail_null(__func__, "the place of the request");
+    if (*request == MPI_REQUEST_NULL)
         return fail(MFUT_ERR_ARG, "%s: the request is MPI_REQUEST_NULL; give a persistent one",
                     __func__);
     int code = check_flags(__func__, flags, MFUT_CANCELLABLE, "MFUT_CANCELLABLE");
@@ -248,6 +250,8 @@ int mfut_start_persistent(MPI_Request request, unsigned flags, mfut_future **f)
     if (code)
         return code;
     operation->cancellable = flags & MFUT_CANCELLABLE;
-    operation->request = request;
-    return launch(__func__, operation, MPI_Start(&operation->request), f);
+    /* Open MPI replaces the handle of a buffered send whose last round is still under way. */
+    int error = MPI_Start(request);
+    operation->request = *request;
+    return launch(__func__, operation, error, f);
 }

@@ -197,8 +197,8 @@ START_TEST(starting_a_persistent_request_twice_fails_the_second_call_alone)
     MPI_Recv_init(&buffer, 1, MPI_INT, left(), TAG, MPI_COMM_WORLD, &request);
     mfut_future *first;
     mfut_future *second = stale_pointer();
-    assert_ok(mfut_start_persistent(request, 0, &first));
-    assert_fails(mfut_start_persistent(request, 0, &second), MFUT_ERR_MPI, "equest");
+    assert_ok(mfut_start(&request, 0, &first));
+    assert_fails(mfut_start(&request, 0, &second), MFUT_ERR_MPI, "equest");
     ck_assert_ptr_null(second);
     meet();
     send_int(5, right(), TAG);

@@ -20,7 +20,7 @@ START_TEST(receives_of_every_kind_are_cancelled)
     MPI_Recv_init(&in[1], 1, MPI_INT, left(), TAG, MPI_COMM_WORLD, &persistent);
     mfut_future *receives[4] = {taken_over(&plain, MFUT_CANCELLABLE),
                                 receiving(&in[2], 1, left(), TAG), probing(left(), TAG)};
-    assert_ok(mfut_start_persistent(persistent, MFUT_CANCELLABLE, &receives[3]));
+    assert_ok(mfut_start(&persistent, MFUT_CANCELLABLE, &receives[3]));
     for (size_t i = 0; i < COUNT(receives); i++)
         assert_ok(mfut_add_done_callback(receives[i], witness_callback, &witness));
 

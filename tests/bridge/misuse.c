@@ -66,16 +66,18 @@ START_TEST(from_request_refuses_null_and_unknown_flags_and_leaves_the_request)
 }
 END_TEST
 
-START_TEST(start_persistent_refuses_a_null_request_and_unknown_flags)
+START_TEST(start_refuses_a_null_request_and_unknown_flags)
 {
     int buffer;
     MPI_Request request;
     MPI_Recv_init(&buffer, 1, MPI_INT, 0, TAG, MPI_COMM_WORLD, &request);
     mfut_future *f = stale_pointer();
-    assert_fails(mfut_start_persistent(MPI_REQUEST_NULL, 0, &f), MFUT_ERR_ARG, "MPI_REQUEST_NULL");
+    assert_fails(mfut_start(&(MPI_Request){MPI_REQUEST_NULL}, 0, &f), MFUT_ERR_ARG,
+                 "MPI_REQUEST_NULL");
+    assert_fails(mfut_start(NULL, 0, &f), MFUT_ERR_ARG, "is NULL");
     ck_assert_ptr_null(f);
     f = stale_pointer();
-    assert_fails(mfut_start_persistent(request, UNKNOWN_FLAG, &f), MFUT_ERR_ARG, "flag");
+    assert_fails(mfut_start(&request, UNKNOWN_FLAG, &f), MFUT_ERR_ARG, "flag");
     ck_assert_ptr_null(f);
     ck_assert_msg(completes_now(&request), "the request was started");
     MPI_Request_free(&request);
@@ -115,7 +117,7 @@ void add_tests(TCase *tests)
     tcase_add_test(tests, into_request_refuses_null_and_keeps_the_handle);
     tcase_add_test(tests, status_refuses_null_and_a_pending_future);
     tcase_add_test(tests, from_request_refuses_null_and_unknown_flags_and_leaves_the_request);
-    tcase_add_test(tests, start_persistent_refuses_a_null_request_and_unknown_flags);
+    tcase_add_test(tests, start_refuses_a_null_request_and_unknown_flags);
     tcase_add_test(tests, future_of_an_operation_is_no_promise);
     tcase_add_loop_test(tests, nothing_starts_while_the_library_is_not_running, 0, STARTER_COUNT);
 }

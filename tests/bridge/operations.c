@@ -52,10 +52,10 @@ START_TEST(callback_starts_the_next_collective)
 }
 END_TEST
 
-static mfut_future *started(MPI_Request request, unsigned flags)
+static mfut_future *started(MPI_Request *request, unsigned flags)
 {
     mfut_future *round;
-    assert_ok(mfut_start_persistent(request, flags, &round));
+    assert_ok(mfut_start(request, flags, &round));
     return round;
 }
 
@@ -69,8 +69,8 @@ START_TEST(persistent_requests_run_round_after_round)
     MPI_Send_init(&out, 1, MPI_INT, right(), TAG, MPI_COMM_WORLD, &send);
     for (int round = 0; round < 5; round++) {
         out = 10 * round + world_rank;
-        MPI_Request requests[] = {into_request(started(receive, MFUT_CANCELLABLE)),
-                                  into_request(started(send, 0))};
+        MPI_Request requests[] = {into_request(started(&receive, MFUT_CANCELLABLE)),
+                                  into_request(started(&send, 0))};
         MPI_Status statuses[2];
         assert_ok(complete_with(WAITALL, 2, requests, statuses));
         ck_assert_int_eq(in, 10 * round + left());
@@ -85,7 +85,7 @@ static int start_again(mfut_future *parent, mfut_future *result, void *request)
 {
     (void)parent;
     mfut_future *round;
-    int code = mfut_start_persistent(*(MPI_Request *)request, 0, &round);
+    int code = mfut_start(request, 0, &round);
     return code ? code : mfut_forward(result, &round);
 }
 
@@ -99,7 +99,7 @@ START_TEST(callbacks_may_restart_and_free_a_persistent_request)
     int in = UNTOUCHED;
     MPI_Request receive;
     MPI_Recv_init(&in, 1, MPI_INT, left(), TAG, MPI_COMM_WORLD, &receive);
-    mfut_future *f = started(receive, 0);
+    mfut_future *f = started(&receive, 0);
     assert_ok(mfut_chain(&f, start_again, &receive));
     assert_ok(mfut_defer(f, free_request, &receive));
     send_int(1, right(), TAG);
@@ -115,12 +115,12 @@ START_TEST(persistent_receive_can_be_started_after_a_cancelled_round)
     int in = UNTOUCHED;
     MPI_Request receive;
     MPI_Recv_init(&in, 1, MPI_INT, left(), TAG, MPI_COMM_WORLD, &receive);
-    mfut_future *round = started(receive, MFUT_CANCELLABLE);
+    mfut_future *round = started(&receive, MFUT_CANCELLABLE);
     assert_ok(mfut_cancel(round));
     assert_code(finish(round), MFUT_ERR_CANCELLED);
     meet();
     send_int(5, right(), TAG);
-    assert_status(wait_on(into_request(started(receive, MFUT_CANCELLABLE))), left(), TAG, 1,
+    assert_status(wait_on(into_request(started(&receive, MFUT_CANCELLABLE))), left(), TAG, 1,
                   MPI_INT);
     ck_assert_int_eq(in, 5);
     assert_ok(MPI_Request_free(&receive));

@@ -3,7 +3,7 @@
 #include <stdio.h>
 
 static const char *const names[STARTER_COUNT] = {
-    "mfut_isend",   "mfut_irecv",        "mfut_from_request", "mfut_start_persistent",
+    "mfut_isend",   "mfut_irecv",        "mfut_from_request", "mfut_start",
     "mfut_request", "mfut_into_request", "mfut_probe_recv"};
 
 enum { ATTEMPT_TAG = 99 };
@@ -28,7 +28,7 @@ static int start(struct attempt *attempt)
     case FROM_REQUEST:
         return mfut_from_request(&attempt->receive, MFUT_CANCELLABLE, &attempt->output);
     case START_PERSISTENT:
-        return mfut_start_persistent(attempt->persistent, MFUT_CANCELLABLE, &attempt->output);
+        return mfut_start(&attempt->persistent, MFUT_CANCELLABLE, &attempt->output);
     case REQUEST:
         return mfut_request(attempt->subject, 0, &attempt->request);
     case INTO_REQUEST:

@@ -235,7 +235,7 @@ static void messages(void)
     MPI_Irecv(&received[1], 1, MPI_INT, 0, 0, MPI_COMM_SELF, &taken);
     retry_unless(mfut_from_request(&taken, MFUT_CANCELLABLE, &work[1]), 0,
                  !work[1] && taken != MPI_REQUEST_NULL);
-    retry_into(work[2], mfut_start_persistent(persistent, 0, &work[2]));
+    retry_into(work[2], mfut_start(&persistent, 0, &work[2]));
     for (int i = 0; i < 3; i++)
         retry_into(work[3 + i],
                    mfut_isend(&sent[i], 1, MPI_INT, 0, 0, MPI_COMM_SELF, &work[3 + i]));

@@ -58,7 +58,7 @@ START_TEST(mpi_operations_show_their_peers_and_tags)
     MPI_Irecv(NULL, 0, MPI_INT, 0, 4, comm, &request);
     assert_ok(mfut_from_request(&request, MFUT_CANCELLABLE, &adopted));
     MPI_Recv_init(NULL, 0, MPI_INT, 0, 5, comm, &persistent);
-    assert_ok(mfut_start_persistent(persistent, MFUT_CANCELLABLE, &round));
+    assert_ok(mfut_start(&persistent, MFUT_CANCELLABLE, &round));
     if (world_rank == 0)
         assert_ok(mfut_isend(bytes, sizeof bytes, MPI_BYTE, 1, 6, comm, &send));
 

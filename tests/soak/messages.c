@@ -85,7 +85,7 @@ static void pass_around_ring(void)
 {
     mfut_future *f;
     uint64_t key = draw();
-    must(mfut_start_persistent(persistent_receive, 0, &f));
+    must(mfut_start(&persistent_receive, 0, &f));
     must(mfut_chain(&f, take_word, &around_in));
     expect_word("a persistent receive", f, key + world_rank);
 
