@@ -6,6 +6,7 @@ libmfut_la_SOURCES = \
 	src/base/bell.h \
 	src/base/clock.h \
 	src/base/compiler.h \
+	src/base/errhandler.h \
 	src/base/error.c \
 	src/base/error.h \
 	src/base/json.c \
@@ -68,6 +69,10 @@ libmfut_la_SOURCES = \
 	src/grequest/request.c \
 	src/grequest/request.h \
 	src/grequest/status.h \
+	src/mpi/comm_ref.c \
+	src/mpi/comm_ref.h \
+	src/mpi/completion.c \
+	src/mpi/completion.h \
 	src/mpi/operation.c \
 	src/mpi/operation.h \
 	src/mpi/probe.c \

@@ -3,10 +3,11 @@
  * The functions here that start work count as MPI calls. Under MPI_THREAD_SINGLE and
  * MPI_THREAD_FUNNELED they give MFUT_ERR_THREAD on any thread but MPI's main one.
  *
- * A failed MPI operation meets the error handler that MPI_Test on it would. Where that handler
- * returns, the result is MFUT_ERR_MPI with MPI's text: from the call, if it fails at once, and
- * otherwise from the operation's own future. MPICH 4 uses the handler of MPI_COMM_WORLD for an
- * operation that fails later, whatever its communicator.
+ * An operation that MPI fails or refuses meets the error handler that the blocking call would; for
+ * a request of the program's, that call is MPI_Wait. Where the handler returns, the result is
+ * MFUT_ERR_MPI: from the call, if it fails at once, and otherwise from the operation's own future.
+ * docs/mpi.md has the exceptions on MPICH 5. A communicator may be freed while operations on it are
+ * pending.
  *
  * Once an operation's future has ended, it no longer touches the application's buffers. */
 #ifndef MFUT_BRIDGE_H
@@ -23,7 +24,8 @@ extern "C" {
 /* MPICH aborts just past 262,000 live requests, so the library stops short of that. It holds at
  * most MFUT_MAX_REQUESTS of mfut_request's, and MFUT_MAX_MPI_REQUESTS of those and of pending MPI
  * operations together. One more is MFUT_ERR_LIMIT, except for mfut_from_request: its request
- * exists already, so it counts but is never refused. */
+ * exists already, so it counts but is never refused. An operation that mfut makes persistent, for
+ * the sake of its error handler, counts twice. */
 #define MFUT_MAX_REQUESTS 120000
 #define MFUT_MAX_MPI_REQUESTS 240000
 
@@ -100,8 +102,8 @@ MFUT_API int mfut_irecv(void *buf, int count, MPI_Datatype type, int source, int
 /** Receive a message of any size, as the value of a future.
  *
  * It matches during progress: after posted receives, and in call order among other calls of this
- * function. comm must outlive the future's work. It can be cancelled until it has matched. With no
- * memory for the message, the future fails with MFUT_ERR_NOMEM and the message stays in MPI.
+ * function. It can be cancelled until it has matched. With no memory for the message, the future
+ * fails with MFUT_ERR_NOMEM and the message stays in MPI.
  *
  * Errors: MFUT_ERR_MPI. */
 MFUT_API int mfut_probe_recv(int source, int tag, MPI_Comm comm, mfut_future **f);

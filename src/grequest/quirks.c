@@ -1,5 +1,6 @@
 #include "grequest/quirks.h"
 
+#include "base/errhandler.h"
 #include "base/error.h"
 #include "base/lock.h"
 #include "base/notice.h"
@@ -176,42 +177,19 @@ void mfi_quirks_stop(void)
     PMPI_Wait(&idle_request, MPI_STATUS_IGNORE);
 }
 
-/* The handle is good only for comparing. */
-static MPI_Errhandler handler_of(MPI_Comm comm)
-{
-    MPI_Errhandler handler = MPI_ERRHANDLER_NULL;
-    if (PMPI_Comm_get_errhandler(comm, &handler) != MPI_SUCCESS)
-        return MPI_ERRHANDLER_NULL;
-    MPI_Errhandler copy = handler;
-    PMPI_Errhandler_free(&copy);
-    return handler;
-}
-
-static bool handler_is_fatal(MPI_Comm comm)
-{
-    MPI_Errhandler handler = handler_of(comm);
-#ifdef MPI_ERRORS_ABORT
-    if (handler == MPI_ERRORS_ABORT)
-        return true;
-#endif
-    return handler == MPI_ERRORS_ARE_FATAL;
-}
-
 /* A generalized request has no communicator, so its error goes to MPI_COMM_WORLD's handler. MPICH 5
  * also returns it if MPI_COMM_SELF's handler does. */
 bool mfi_request_errors_are_fatal(void)
 {
-    return handler_is_fatal(MPI_COMM_WORLD) && (mpich_major < 5 || handler_is_fatal(MPI_COMM_SELF));
+    return handler_is_fatal(handler_of(MPI_COMM_WORLD)) &&
+           (mpich_major < 5 || handler_is_fatal(handler_of(MPI_COMM_SELF)));
 }
 
-/* Before MPICH 5, a request between two ranks forgets its communicator. */
+/* In MPICH 4 and what derives from it, a request between two ranks forgets its communicator. In
+ * MPICH 5, a receive on a communicator of one rank still can. */
 bool mfut_ext_test_misroutes_errors(MPI_Comm comm)
 {
-    if (mpich_major == 0 || mpich_major >= 5 || comm == MPI_COMM_WORLD || comm == MPI_COMM_NULL)
-        return false;
-    MPI_Errhandler handler = handler_of(comm);
-    return handler != handler_of(MPI_COMM_WORLD) ||
-           (handler != MPI_ERRORS_ARE_FATAL && handler != MPI_ERRORS_RETURN);
+    return !BUILT_FOR_OPEN_MPI && handler_differs_from_world(comm);
 }
 
 bool mfut_ext_waitall_keeps_order(void)

@@ -1,11 +1,13 @@
 #include "mpi/operation.h"
 
+#include "base/errhandler.h"
 #include "base/options.h"
 #include "future/describe.h"
+#include "mpi/completion.h"
 #include "progress/budget.h"
 #include "progress/progress.h"
 
-MPI_Status mfi_empty_status;
+_Atomic size_t mfi_persistent_operations;
 
 enum form_of_operation { SEND, RECEIVE, ANY_REQUEST, PERSISTENT_ROUND };
 
@@ -19,20 +21,15 @@ static const struct {
 struct operation {
     struct pollable pollable;
     MPI_Request request;
-    MPI_Comm comm; /* this and the next two: of a send or a receive, for dumps and traces */
+    MPI_Comm comm; /* this and the next two: of a send or a receive */
     int rank, tag;
     uint8_t form;
-    bool cancellable; /* and not cancelled yet */
+    uint8_t test_method;
+    bool cancellable;     /* and not cancelled yet */
+    bool made_persistent; /* by start_persistent */
+    bool cancel_sent;     /* MPI_Cancel was called on the request */
 };
 FITS_IN_CELL(struct operation);
-
-void mfi_operations_start(void)
-{
-    MPI_Request none = MPI_REQUEST_NULL;
-    int done = 0;
-    PMPI_Test(&none, &done, &mfi_empty_status);
-    mfi_empty_status.MPI_ERROR = MPI_SUCCESS;
-}
 
 void mfut_ext_empty_status(MPI_Status *status)
 {
@@ -66,18 +63,35 @@ struct outcome mfi_outcome_of_mpi_failure(const char *what, const MPI_Status *st
     return outcome;
 }
 
-/* One request at a time: MPICH's array calls send an operation's error to the global handler,
- * whatever its communicator's is, and cost no less for each request. */
-bool mfi_test_request(MPI_Request *request, MPI_Status *status)
+/* Open MPI never initializes the cancelled bit of a file request, nor its source and tag. So there
+ * the bit counts only in a status that is exactly that of a cancelled receive or future. */
+static bool cancelled_bit_is_credible(int bit, const MPI_Status *status)
 {
-    const struct scope *outer_test = mfi_testing_in;
-    int done = 0;
-    *status = mfi_empty_status; /* MPI fills in little of a send's */
-    mfi_testing_in = mfi_scope;
-    int error = MPI_Test(request, &done, status);
-    mfi_testing_in = outer_test;
-    status->MPI_ERROR = error;
-    return done || error != MPI_SUCCESS;
+#ifdef OPEN_MPI
+    int bytes = 0;
+    PMPI_Get_count(status, MPI_BYTE, &bytes);
+    return bit == 1 && bytes == 0 &&
+           ((status->MPI_SOURCE == MPI_ANY_SOURCE && status->MPI_TAG == MPI_ANY_TAG) ||
+            (status->MPI_SOURCE == MPI_UNDEFINED && status->MPI_TAG == MPI_UNDEFINED));
+#else
+    (void)bit;
+    (void)status;
+    return true;
+#endif
+}
+
+/* The program may have cancelled a request before it gave it to us. Clears a bit that is false. */
+static bool was_cancelled(const struct operation *operation, MPI_Status *status)
+{
+    int cancelled = 0;
+    PMPI_Test_cancelled(status, &cancelled);
+    if (likely(!cancelled))
+        return false;
+    if (status->MPI_ERROR == MPI_SUCCESS &&
+        (operation->cancel_sent || cancelled_bit_is_credible(cancelled, status)))
+        return true;
+    PMPI_Status_set_cancelled(status, false);
+    return false;
 }
 
 static bool poll_operation(struct pollable *pollable)
@@ -85,25 +99,26 @@ static bool poll_operation(struct pollable *pollable)
     struct operation *operation = container_of(pollable, struct operation, pollable);
     if (unlikely(cancel_is_requested(pollable)) && operation->cancellable) {
         operation->cancellable = false;
-        if (operation->request != MPI_REQUEST_NULL)
+        operation->cancel_sent = operation->request != MPI_REQUEST_NULL;
+        if (operation->cancel_sent)
             MPI_Cancel(&operation->request);
     }
     MPI_Status status;
-    if (!mfi_test_request(&operation->request, &status))
+    if (!mfi_test_request(&operation->request, operation->test_method, operation->comm, &status))
         return false;
 
+    bool cancelled = (operation->form > RECEIVE || unlikely(operation->cancel_sent)) &&
+                     was_cancelled(operation, &status);
     struct outcome *outcome = &pollable->producer.future->outcome;
-    if (unlikely(status.MPI_ERROR != MPI_SUCCESS)) {
+    if (unlikely(status.MPI_ERROR != MPI_SUCCESS))
         *outcome = mfi_outcome_of_mpi_failure(words[operation->form].in_errors, &status);
-    } else {
-        int cancelled = 0;
-        if (operation->form > RECEIVE || unlikely(cancel_is_requested(pollable)))
-            PMPI_Test_cancelled(&status, &cancelled); /* nobody else has had our own requests */
+    else
         *outcome = (struct outcome){
             .status = status, .code = cancelled ? MFUT_ERR_CANCELLED : 0, .form = FORM_STATUS};
-    }
     if (unlikely(operation->request != MPI_REQUEST_NULL) && operation->form != PERSISTENT_ROUND)
         MPI_Request_free(&operation->request);
+    if (unlikely(operation->made_persistent))
+        counter_add(&mfi_persistent_operations, -1);
     return true;
 }
 
@@ -144,7 +159,11 @@ HOT_INLINE int prepare(const char *call, enum form_of_operation form, struct ope
     operation->pollable.producer.future = f;
     operation->form = (uint8_t)form;
     operation->request = MPI_REQUEST_NULL;
+    operation->comm = MPI_COMM_NULL;
+    operation->test_method = TEST_PLAIN;
     operation->cancellable = false;
+    operation->made_persistent = false;
+    operation->cancel_sent = false;
     *prepared = operation;
     return 0;
 }
@@ -164,10 +183,29 @@ HOT_INLINE int launch(const char *call, struct operation *operation, int error,
     return mfi_fail_mpi(call, what, error);
 }
 
-/* In MPICH 5, a call that has run the application's own error handler returns MPI_SUCCESS. */
 HOT_INLINE int error_of_start(const struct operation *operation, int error)
 {
-    return error == MPI_SUCCESS && operation->request == MPI_REQUEST_NULL ? MPI_ERR_OTHER : error;
+    return error_of_call(error, operation->request == MPI_REQUEST_NULL);
+}
+
+/* Starts the request that MPI_Send_init or MPI_Recv_init has just made, with `error`. A persistent
+ * request keeps its communicator, and so that one's handler, even after MPI_Comm_free. An ordinary
+ * one can take its failure to the global handler: in MPICH 4 always, and in Open MPI once the
+ * communicator is freed. */
+static NOINLINE int start_persistent(struct operation *operation, int error, bool hides_errors)
+{
+    error = error_of_start(operation, error);
+    if (error != MPI_SUCCESS)
+        return error;
+    error = mfi_start_request(&operation->request);
+    if (error != MPI_SUCCESS) {
+        MPI_Request_free(&operation->request);
+        return error;
+    }
+    operation->test_method = hides_errors ? TEST_WITH_HANDLER_DEFERRED : TEST_ALONE;
+    operation->made_persistent = true;
+    counter_add(&mfi_persistent_operations, 1);
+    return MPI_SUCCESS;
 }
 
 /* Most small sends are over at once, and must not count against the limit until a pass says so. */
@@ -197,8 +235,12 @@ int mfut_isend(const void *buf, int count, MPI_Datatype type, int dest, int tag,
     if (code)
         return code;
     note_envelope(operation, dest, tag, comm);
-    int error = MPI_Isend(buf, count, type, dest, tag, comm, &operation->request);
-    error = error_of_start(operation, error);
+    MPI_Request *request = &operation->request;
+    int error =
+        dest != MPI_PROC_NULL && handler_hides_errors(comm)
+            ? start_persistent(operation, MPI_Send_init(buf, count, type, dest, tag, comm, request),
+                               true)
+            : error_of_start(operation, MPI_Isend(buf, count, type, dest, tag, comm, request));
     if (error == MPI_SUCCESS && ends_at_once(operation, f))
         return 0;
     return launch(__func__, operation, error, f);
@@ -214,8 +256,15 @@ int mfut_irecv(void *buf, int count, MPI_Datatype type, int source, int tag, MPI
         return code;
     operation->cancellable = true;
     note_envelope(operation, source, tag, comm);
-    int error = MPI_Irecv(buf, count, type, source, tag, comm, &operation->request);
-    return launch(__func__, operation, error_of_start(operation, error), f);
+    MPI_Request *request = &operation->request;
+    bool hides_errors = handler_hides_errors(comm);
+    int error =
+        source != MPI_PROC_NULL && (hides_errors || handler_differs_from_world(comm))
+            ? start_persistent(operation,
+                               MPI_Recv_init(buf, count, type, source, tag, comm, request),
+                               hides_errors)
+            : error_of_start(operation, MPI_Irecv(buf, count, type, source, tag, comm, request));
+    return launch(__func__, operation, error, f);
 }
 
 int mfut_from_request(MPI_Request *request, unsigned flags, mfut_future **f)
@@ -230,6 +279,7 @@ int mfut_from_request(MPI_Request *request, unsigned flags, mfut_future **f)
     if (code)
         return code;
     operation->cancellable = flags & MFUT_CANCELLABLE;
+    operation->test_method = (uint8_t)test_method_of_foreign_request();
     operation->request = *request;
     *request = MPI_REQUEST_NULL;
     return launch(__func__, operation, MPI_SUCCESS, f);
@@ -250,8 +300,9 @@ int mfut_start(MPI_Request *request, unsigned flags, mfut_future **f)
     if (code)
         return code;
     operation->cancellable = flags & MFUT_CANCELLABLE;
+    operation->test_method = (uint8_t)test_method_of_foreign_request();
     /* Open MPI replaces the handle of a buffered send whose last round is still under way. */
-    int error = MPI_Start(request);
+    int error = mfi_start_request(request);
     operation->request = *request;
     return launch(__func__, operation, error, f);
 }

@@ -5,6 +5,8 @@
 #include "mpi/operation.h"
 
 #include "future/describe.h"
+#include "mpi/comm_ref.h"
+#include "mpi/completion.h"
 #include "progress/budget.h"
 
 #include <limits.h>
@@ -14,6 +16,8 @@ struct probe {
     struct node unmatched; /* guarded by unmatched_lock */
     int source, tag;
     MPI_Comm comm;
+    struct comm_ref *comm_ref; /* the program may free comm while the probe is pending */
+    enum test_method test_method;
     enum { PROBING, MATCHED, RECEIVING } stage;
     MPI_Message message;
     MPI_Request request;
@@ -50,6 +54,7 @@ static bool is_first_to_match(const struct probe *probe, const MPI_Status *messa
 static bool finish(struct probe *probe, struct outcome outcome)
 {
     stop_matching(probe);
+    mfi_comm_release(probe->comm_ref);
     if (probe->box && probe->box != outcome_box(&outcome))
         box_release(probe->box);
     probe->pollable.producer.future->outcome = outcome;
@@ -85,8 +90,9 @@ static bool try_to_match(struct probe *probe)
 {
     if (cancel_is_requested(&probe->pollable))
         return finish(probe, outcome_cancelled());
-    int found = 0;
+    int found = FLAG_UNWRITTEN;
     int error = PMPI_Iprobe(probe->source, probe->tag, probe->comm, &found, &probe->status);
+    error = error_of_call(error, found == FLAG_UNWRITTEN);
     if (error != MPI_SUCCESS)
         return finish_with_error(probe, error);
     if (!found || !is_first_to_match(probe, &probe->status))
@@ -96,8 +102,10 @@ static bool try_to_match(struct probe *probe)
                                                 "mfut_probe_recv: out of memory for %zu bytes",
                                                 message_size(&probe->status)));
     int source = probe->source == MPI_ANY_SOURCE ? probe->status.MPI_SOURCE : probe->source;
+    found = FLAG_UNWRITTEN;
     error = PMPI_Improbe(source, probe->status.MPI_TAG, probe->comm, &found, &probe->message,
                          &probe->status);
+    error = error_of_call(error, found == FLAG_UNWRITTEN);
     if (error != MPI_SUCCESS)
         return finish_with_error(probe, error);
     if (found) {
@@ -139,8 +147,11 @@ static bool try_to_receive(struct probe *probe)
     int error = size > INT_MAX ? receive_large(probe)
                                : MPI_Imrecv(probe->box->payload, (int)size, MPI_BYTE,
                                             &probe->message, &probe->request);
+    error = error_of_call(error, probe->request == MPI_REQUEST_NULL);
     if (error != MPI_SUCCESS)
         return finish_with_error(probe, error);
+    probe->test_method =
+        handler_hides_errors(probe->comm) ? TEST_WITH_HANDLER_DEFERRED : TEST_ALONE;
     probe->stage = RECEIVING;
     return false;
 }
@@ -153,7 +164,8 @@ static bool poll_probe(struct pollable *pollable)
     if (probe->stage == MATCHED && try_to_receive(probe))
         return true;
     MPI_Status received;
-    if (probe->stage != RECEIVING || !mfi_test_request(&probe->request, &received))
+    if (probe->stage != RECEIVING ||
+        !mfi_test_request(&probe->request, probe->test_method, probe->comm, &received))
         return false;
     if (received.MPI_ERROR != MPI_SUCCESS)
         return finish_with_error(probe, received.MPI_ERROR);
@@ -182,18 +194,29 @@ int mfut_probe_recv(int source, int tag, MPI_Comm comm, mfut_future **f)
     int code = check_may_start_mpi(__func__);
     if (code)
         return code;
-    int found = 0; /* this probe only has MPI check the arguments */
+    int found = FLAG_UNWRITTEN; /* this probe only has MPI check the arguments */
     int error = PMPI_Iprobe(source, tag, comm, &found, MPI_STATUS_IGNORE);
+    error = error_of_call(error, found == FLAG_UNWRITTEN);
     if (error != MPI_SUCCESS)
         return mfi_fail_mpi(__func__, "MPI_Iprobe", error);
+    struct comm_ref *comm_ref = NULL;
+    code = mfi_comm_retain(__func__, comm, &comm_ref);
+    if (code)
+        return code;
 
     mfut_future *result = future_alloc(ROLE_AUTOMATIC, FLAG_WATCHER_SPARE);
     struct probe *probe = result ? heap_alloc(sizeof *probe) : NULL;
     if (!probe) {
         future_discard(result);
+        mfi_comm_release(comm_ref);
         return fail_nomem(__func__);
     }
-    *probe = (struct probe){.source = source, .tag = tag, .comm = comm, .status = mfi_empty_status};
+    *probe = (struct probe){.source = source,
+                            .tag = tag,
+                            .comm = comm,
+                            .comm_ref = comm_ref,
+                            .request = MPI_REQUEST_NULL,
+                            .status = mfi_empty_status};
     spin_lock(&unmatched_lock);
     list_append(&unmatched, &probe->unmatched);
     spin_unlock(&unmatched_lock);

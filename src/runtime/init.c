@@ -3,6 +3,7 @@
 #include "base/options.h"
 #include "grequest/drive.h"
 #include "grequest/quirks.h"
+#include "mpi/completion.h"
 #include "mpi/operation.h"
 #include "progress/budget.h"
 #include "progress/progress.h"
@@ -101,7 +102,7 @@ static int prepare_mpi(int thread_level)
         mfi_quirks_stop();
         return mfi_fail_mpi("mfut_init", "setting an attribute on MPI_COMM_SELF", error);
     }
-    mfi_operations_start();
+    mfi_completion_start();
     mfi_look_for_wrappers();
     mfi_nudge_mpi = mfi_quirks_nudge;
     mfi_try_solo();

@@ -16,22 +16,21 @@ SUITES += \
 	tests/bridge/driving \
 	tests/bridge/errors \
 	tests/bridge/finalizing \
+	tests/bridge/handlers \
 	tests/bridge/messages \
 	tests/bridge/misuse \
 	tests/bridge/operations \
 	tests/bridge/probing \
 	tests/bridge/progress \
-	tests/bridge/requests
-
-# These define MPI_Test themselves, as the wrappers do, and a static link cannot hold both.
-if !NEEDS_STATIC_PMPI
-SUITES += tests/bridge/scale tests/bridge/threads
-endif
+	tests/bridge/requests \
+	tests/bridge/scale \
+	tests/bridge/threads
 
 tests_bridge_cancelling_LDADD = $(BRIDGE_LIBS)
 tests_bridge_driving_LDADD = $(BRIDGE_LIBS)
 tests_bridge_errors_LDADD = $(BRIDGE_LIBS)
 tests_bridge_finalizing_LDADD = $(BRIDGE_LIBS)
+tests_bridge_handlers_LDADD = $(BRIDGE_LIBS)
 tests_bridge_messages_LDADD = $(BRIDGE_LIBS)
 tests_bridge_misuse_LDADD = $(BRIDGE_LIBS)
 tests_bridge_operations_LDADD = $(BRIDGE_LIBS)

@@ -3,6 +3,7 @@
 
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <unistd.h>
 
 const struct plan plan = {"operations", "2 4", USUAL_LEVELS, false};
@@ -158,7 +159,7 @@ START_TEST(persistent_collective_runs_round_after_round)
     MPI_Request request;
     MPI_Allreduce_init(&term, &sum, 1, MPI_INT, MPI_SUM, MPI_COMM_WORLD, MPI_INFO_NULL, &request);
     for (term = 1; term <= 3; term++) {
-        wait_on(into_request(started(request, 0)));
+        wait_on(into_request(started(&request, 0)));
         ck_assert_int_eq(sum, (intmax_t)term * world_size);
     }
     assert_ok(MPI_Request_free(&request));
@@ -209,6 +210,76 @@ START_TEST(file_is_written_and_read_through_futures)
 }
 END_TEST
 
+/* Leaves nonzero bytes in the blocks that malloc will hand out next. */
+static void dirty_the_heap(void)
+{
+    void *(*volatile fill)(void *, int, size_t) = memset; /* not to be optimized away */
+    void *blocks[256];
+    for (size_t i = 0; i < COUNT(blocks); i++) {
+        size_t size = (i / 4 + 1) * 16;
+        blocks[i] = malloc(size);
+        ck_assert_ptr_nonnull(blocks[i]);
+        fill(blocks[i], 0xff, size);
+    }
+    for (size_t i = 0; i < COUNT(blocks); i++)
+        free(blocks[i]);
+}
+
+START_TEST(file_request_is_not_cancelled_whatever_the_heap_held)
+{
+    MPI_File file = open_scratch_file();
+    for (int round = 0; round < 12; round++) {
+        int count = round % 2;
+        MPI_Request request;
+        dirty_the_heap();
+        assert_ok(MPI_File_iwrite_at(file, (MPI_Offset)(world_rank * sizeof round), &round, count,
+                                     MPI_INT, &request));
+        mfut_future *f = taken_over(&request, 0);
+        assert_ok(mfut_wait(f));
+        MPI_Status status = status_of(f);
+        ck_assert(!was_cancelled(&status));
+        mfut_release(f);
+    }
+    assert_ok(MPI_File_close(&file));
+}
+END_TEST
+
+START_TEST(receive_that_the_program_cancelled_first_gives_a_cancelled_future)
+{
+    int in;
+    MPI_Request request;
+    MPI_Irecv(&in, 1, MPI_INT, left(), TAG, MPI_COMM_WORLD, &request);
+    MPI_Cancel(&request);
+    assert_code(finish(taken_over(&request, 0)), MFUT_ERR_CANCELLED);
+}
+END_TEST
+
+/* No round is received before all have ended, so Open MPI gives each later one a new handle. */
+START_TEST(buffered_send_is_restarted_while_its_last_round_is_under_way)
+{
+    enum { ROUNDS = 3 };
+    int size = ROUNDS * (int)(LARGE * sizeof(int) + MPI_BSEND_OVERHEAD);
+    void *room = malloc((size_t)size);
+    int *out = new_sequence(0, LARGE);
+    MPI_Request send;
+    assert_ok(MPI_Buffer_attach(room, size));
+    MPI_Bsend_init(out, LARGE, MPI_INT, right(), TAG, MPI_COMM_WORLD, &send);
+    for (int round = 0; round < ROUNDS; round++) {
+        out[0] = round;
+        assert_ok(finish(started(&send, 0)));
+    }
+    meet();
+    assert_ok(MPI_Request_free(&send));
+    for (int round = 0; round < ROUNDS; round++) {
+        assert_ok(finish(receiving(out, LARGE, left(), TAG)));
+        ck_assert_int_eq(out[0], round);
+    }
+    assert_ok(MPI_Buffer_detach((void *)&room, &size));
+    free(out);
+    free(room);
+}
+END_TEST
+
 START_TEST(one_sided_operations_end_as_futures)
 {
     int *exposed;
@@ -253,7 +324,11 @@ void add_tests(TCase *tests)
 #if MPI_VERSION >= 4
     tcase_add_test(tests, persistent_collective_runs_round_after_round);
 #endif
-    if (file_requests_are_safe())
+    tcase_add_test(tests, buffered_send_is_restarted_while_its_last_round_is_under_way);
+    tcase_add_test(tests, receive_that_the_program_cancelled_first_gives_a_cancelled_future);
+    if (file_requests_are_safe()) {
         tcase_add_test(tests, file_is_written_and_read_through_futures);
+        tcase_add_test(tests, file_request_is_not_cancelled_whatever_the_heap_held);
+    }
     tcase_add_test(tests, one_sided_operations_end_as_futures);
 }

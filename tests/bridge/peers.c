@@ -23,12 +23,12 @@ void meet(void)
         PMPI_Test(&barrier, &done, MPI_STATUS_IGNORE);
 }
 
-int next_mpi_test(MPI_Request *request, int *flag, MPI_Status *status)
+int next_pmpi_test(MPI_Request *request, int *flag, MPI_Status *status)
 {
     typedef int test_fn(MPI_Request *, int *, MPI_Status *);
     static _Atomic(test_fn *) next;
     if (!next)
-        next = (test_fn *)dlsym(RTLD_NEXT, "MPI_Test");
+        next = (test_fn *)dlsym(RTLD_NEXT, "PMPI_Test");
     return next(request, flag, status);
 }
 

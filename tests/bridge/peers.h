@@ -20,8 +20,8 @@ int right(void);
 /* An MPI_Barrier that yields the CPU, and drives no future. */
 void meet(void);
 
-/* For a suite that defines MPI_Test: the one that it hides, which may be that of the wrappers. */
-int next_mpi_test(MPI_Request *request, int *flag, MPI_Status *status);
+/* For a suite that defines PMPI_Test: MPI's own, which it hides. */
+int next_pmpi_test(MPI_Request *request, int *flag, MPI_Status *status);
 
 /* Makes progress until the clean-up that MPI's callbacks leave behind is over. */
 void drive_until_nothing_lives(void);

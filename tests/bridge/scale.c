@@ -14,10 +14,10 @@ static MPI_Request requests[MFUT_MAX_REQUESTS];
 
 static atomic_long tests_made;
 
-int MPI_Test(MPI_Request *request, int *flag, MPI_Status *status)
+int PMPI_Test(MPI_Request *request, int *flag, MPI_Status *status)
 {
     tests_made++;
-    return next_mpi_test(request, flag, status);
+    return next_pmpi_test(request, flag, status);
 }
 
 /* Counts the cancels that follow the order of `requests`. */

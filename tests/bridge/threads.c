@@ -13,10 +13,10 @@ static void note_call(void)
     (*(pthread_equal(pthread_self(), main_thread) ? &calls_on_main : &calls_elsewhere))++;
 }
 
-int MPI_Test(MPI_Request *request, int *flag, MPI_Status *status)
+int PMPI_Test(MPI_Request *request, int *flag, MPI_Status *status)
 {
     note_call();
-    return next_mpi_test(request, flag, status);
+    return next_pmpi_test(request, flag, status);
 }
 
 int MPI_Cancel(MPI_Request *request)
