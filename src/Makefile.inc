@@ -80,6 +80,7 @@ libmfut_la_SOURCES = \
 	src/progress/deadline.c \
 	src/progress/idle.c \
 	src/progress/idle.h \
+	src/progress/nap.h \
 	src/progress/poll.c \
 	src/progress/poll.h \
 	src/progress/pollable.c \

@@ -3,8 +3,9 @@
  * The mfut_init that starts the library also reads these from the environment. Each forgives spaces
  * around its value. The first two are off when empty, 0 or "off".
  *
- * - MFUT_WATCHDOG=seconds: when futures are pending and none has ended for that long, a thread
- *   prints what mfut_dump would to stderr, once for each stall.
+ * - MFUT_WATCHDOG=time: when futures are pending and none has ended for that long, a thread
+ *   prints what mfut_dump would to stderr, once for each stall. The time is in seconds, or has a
+ *   unit, as in 500ms, 10s, 2m or 1h.
  * - MFUT_TRACE=prefix: the rank writes a timeline to prefix.RANK.json, in Chrome's trace format.
  * - MFUT_TRACE_LIMIT=mebibytes: tracing ends when that file is this large. The default is 256. */
 #ifndef MFUT_DIAGNOSTICS_H

@@ -91,8 +91,9 @@ MFUT_API bool mfut_done(const mfut_future *f);
 /** Wait until a future has ended and the callbacks attached so far have run.
  *
  * Returns the future's code. On a thread that may call MPI, the wait drives all futures. When idle
- * it spins, then yields, then sleeps for at most a millisecond at a time. On other threads it only
- * sleeps. Inside one of f's own callbacks it returns at once.
+ * it spins, then yields, then sleeps, and notices a message late by at most 20 microseconds or 2%
+ * of the time waited, up to a millisecond. On other threads it only sleeps. With MFUT_WAIT=spin in
+ * the environment it never sleeps. Inside one of f's own callbacks it returns at once.
  *
  * A wait inside a callback runs other callbacks on its stack, so it must not depend on a running
  * callback returning: compose with mfut_set_from instead.

@@ -5,13 +5,16 @@
 #include "progress/timer.h"
 
 #include <sched.h>
+#include <sys/prctl.h>
 
-enum { SPINS = 128, ROUNDS_PER_YIELD = 16 };
+enum { SPINS = 128, ROUNDS_PER_YIELD = 16, NAPS_WITH_LONG_LOOK = 12 };
 #define YIELD_TIME (200 * MICROSECOND)
 #define YIELD_TIME_FOR_MPI MILLISECOND
 #define SLOW_YIELD (2 * MICROSECOND)
 #define LONG_LOOK (20 * MICROSECOND)
 #define POLLING_TIME (30 * MICROSECOND)
+
+atomic_bool mfi_waits_never_sleep;
 
 /* A slow yield means that another thread ran on this core. That may be the one that this thread
  * waits for, which spinning would only hold up. */
@@ -54,7 +57,7 @@ static int64_t patience_of_driver(void)
     return passes_test_mpi() && !mfi_is_progress_thread ? YIELD_TIME_FOR_MPI : YIELD_TIME;
 }
 
-/* A pass is pause enough, and one more would show in the latency. */
+/* No CPU pause here: a pass already takes longer than one, and adding it raises message latency. */
 bool mfi_idle_after_pass(struct idler *idler, struct pass *pass, bool active)
 {
     if (active)
@@ -89,21 +92,65 @@ static bool mpi_seems_busy(int64_t window)
     return slow == SLOW_CALLS_OF_BUSY;
 }
 
+/* A poll function may be testing for a message too. */
+static bool wait_expects_message(void)
+{
+    return !mfi_is_progress_thread &&
+           (passes_test_mpi() || queue_length(QUEUE_PROBES) || queue_length(QUEUE_POLLS));
+}
+
+/* The kernel lets a sleep overrun by the thread's timer slack, which is 50 microseconds unless the
+ * program or the system chose more. */
+static void sleep_without_slack(unsigned ticket, int64_t until)
+{
+    int slack = prctl(PR_GET_TIMERSLACK, 0UL, 0UL, 0UL, 0UL);
+    bool lowered = slack > 1 && prctl(PR_SET_TIMERSLACK, 1UL, 0UL, 0UL, 0UL) == 0;
+    mfi_bell_sleep(&mfi_progress_bell, ticket, until);
+    if (lowered)
+        (void)prctl(PR_SET_TIMERSLACK, (unsigned long)slack, 0UL, 0UL, 0UL);
+}
+
+static void stay_awake(struct idler *idler, int64_t until)
+{
+    mfi_bell_leave(&mfi_progress_bell);
+    idler->awake_until = until;
+}
+
 /* Naps grow with the time spent idle, so they add a bounded share to a wait. */
 void mfi_idle_nap(struct idler *idler, unsigned ticket, int64_t deadline, int64_t longest)
 {
     int64_t now = clock_now();
-    if (mpi_seems_busy(now - idler->since < 4 * LONGEST_NAP ? LONG_LOOK : MICROSECOND)) {
-        mfi_bell_leave(&mfi_progress_bell);
-        idler->since = now;
-        idler->awake_until = now + 2 * LONGEST_NAP; /* until the peer has woken too */
+    int64_t waited = now - idler->since;
+    bool expects_message = wait_expects_message();
+    int64_t nap = expects_message ? nap_before_message(waited) : earlier_of(waited / 8, longest);
+    if (nap == 0 || (load_relaxed(&mfi_waits_never_sleep) && !mfi_is_progress_thread)) {
+        stay_awake(idler, now + YIELD_TIME_FOR_MPI);
         return;
     }
-    int64_t nap = earlier_of((now - idler->since) / 8, longest);
-    mfi_bell_sleep(&mfi_progress_bell, ticket,
-                   earlier_of(now + nap, earlier_of(deadline, next_deadline())));
+    if (mpi_seems_busy(idler->naps < NAPS_WITH_LONG_LOOK ? LONG_LOOK : MICROSECOND)) {
+        idler->since = now;
+        idler->naps = 0;
+        stay_awake(idler, now + 2 * LONGEST_NAP); /* until the peer has woken too */
+        return;
+    }
+    idler->naps += idler->naps < NAPS_WITH_LONG_LOOK;
+    int64_t until = earlier_of(now + nap, earlier_of(deadline, next_deadline()));
+    if (expects_message)
+        sleep_without_slack(ticket, until);
+    else
+        mfi_bell_sleep(&mfi_progress_bell, ticket, until);
     if (queue_length(QUEUE_POLLS)) /* which may be counting polls rather than time */
         idler->awake_until = clock_now() + POLLING_TIME;
+}
+
+void mfi_idle_sleep(struct bell *bell, unsigned ticket, int64_t until)
+{
+    if (!load_relaxed(&mfi_waits_never_sleep)) {
+        mfi_bell_sleep(bell, ticket, until);
+        return;
+    }
+    mfi_bell_leave(bell);
+    sched_yield();
 }
 
 /* With more ranks than cores, the rank that this one waits for may need the core. */

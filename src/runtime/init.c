@@ -6,6 +6,7 @@
 #include "mpi/completion.h"
 #include "mpi/operation.h"
 #include "progress/budget.h"
+#include "progress/idle.h"
 #include "progress/progress.h"
 #include "progress/thread.h"
 #include "progress/wait.h"
@@ -166,6 +167,7 @@ static int add_user(struct settings *settings)
     if (code)
         return code;
     if (users++ == 0) {
+        store_relaxed(&mfi_waits_never_sleep, settings->waits_never_sleep);
         store_relaxed(&mfi_policy.callbacks_confined, thread_level < MPI_THREAD_MULTIPLE);
         store_relaxed(&mfi_policy.mpi_confined, thread_level < MPI_THREAD_SERIALIZED);
         atomic_store(&mfi_policy.phase, PHASE_RUNNING);

@@ -12,16 +12,25 @@
 
 enum { DEFAULT_TRACE_MEBIBYTES = 256 };
 
+static bool is_space(char c)
+{
+    return c == ' ' || (c >= '\t' && c <= '\r');
+}
+
+static struct text trim(struct text text)
+{
+    while (text.length > 0 && is_space(text.start[0]))
+        text = (struct text){text.start + 1, text.length - 1};
+    while (text.length > 0 && is_space(text.start[text.length - 1]))
+        text.length--;
+    return text;
+}
+
 /* Without the spaces around it. It is empty if the variable is not set. */
 static struct text value_of(const char *variable)
 {
-    static const char spaces[] = " \t\r\n";
     const char *value = getenv(variable);
-    const char *start = value ? value + strspn(value, spaces) : "";
-    size_t length = strnlen(start, INT_MAX);
-    while (length > 0 && strchr(spaces, start[length - 1]))
-        length--;
-    return (struct text){start, (int)length};
+    return value ? trim((struct text){value, (int)strnlen(value, INT_MAX)}) : (struct text){"", 0};
 }
 
 /* `word` is of small letters. */
@@ -74,21 +83,53 @@ static int read_progress(struct settings *settings)
     return 0;
 }
 
-static int read_watchdog(struct settings *settings)
+static int read_wait(struct settings *settings)
 {
-    struct text value = value_of("MFUT_WATCHDOG");
+    struct text value = value_of("MFUT_WAIT");
+    if (spells(value, "spin"))
+        settings->waits_never_sleep = true;
+    else if (value.length && !spells(value, "sleep"))
+        return refuse("mfut_init", "MFUT_WAIT", "sleep or spin");
+    return 0;
+}
+
+/* Gives 0 for a unit that is not known. */
+static double seconds_in(struct text unit)
+{
+    static const struct {
+        const char *name;
+        double seconds;
+    } units[] = {{"", 1}, {"ms", 1e-3}, {"s", 1}, {"sec", 1}, {"m", 60}, {"min", 60}, {"h", 3600}};
+    for (size_t i = 0; i < sizeof units / sizeof *units; i++)
+        if (spells(unit, units[i].name))
+            return units[i].seconds;
+    return 0;
+}
+
+/* Leaves `seconds` alone if the variable turns its feature off. A comma is refused, since 1,500
+ * means different times in different countries. */
+static int read_time(const char *variable, double *seconds)
+{
+    struct text value = value_of(variable);
     if (turns_off(value))
         return 0;
+    if (memchr(value.start, ',', (size_t)value.length))
+        return refuse("mfut_init", variable, "a time without a comma, such as 0.5 or 500ms");
     locale_t plain = newlocale(LC_ALL_MASK, "C", (locale_t)0);
     if (!plain)
         return fail_nomem("mfut_init");
     char *end = NULL;
-    settings->watchdog = strtod_l(value.start, &end, plain);
+    double number = strtod_l(value.start, &end, plain);
     freelocale(plain);
-    if (end == value.start + value.length && settings->watchdog >= 0)
+    int digits = (int)(end - value.start);
+    double unit = seconds_in(trim((struct text){end, value.length - digits}));
+    if (digits > 0 && number >= 0 && unit > 0) {
+        *seconds = number * unit;
         return 0;
-    return refuse("mfut_init", "MFUT_WATCHDOG",
-                  "a number of seconds, such as 60 or 0.5; or to 0 or off");
+    }
+    return refuse("mfut_init", variable,
+                  "a time in seconds or with the unit ms, s, m or h, such as 10, 0.5 or 2m; or to "
+                  "0 or off");
 }
 
 static int read_trace(struct settings *settings)
@@ -118,7 +159,9 @@ int mfi_read_environment(struct settings *settings)
 {
     int code = read_progress(settings);
     if (!code)
-        code = read_watchdog(settings);
+        code = read_wait(settings);
+    if (!code)
+        code = read_time("MFUT_WATCHDOG", &settings->watchdog);
     if (!code)
         code = read_trace(settings);
     return code ? code : mfut_ext_read_count("mfut_init", "MFUT_MAX_INFLIGHT", &(size_t){0});

@@ -12,6 +12,7 @@ struct text {
 
 struct settings {
     bool program_wants_thread, environment_wants_thread;
+    bool waits_never_sleep;
     double watchdog;   /* in seconds; 0 for none */
     struct text trace; /* the prefix; empty for none */
     size_t trace_bytes;

@@ -21,6 +21,7 @@ tests_bench_bench_SOURCES = \
 	tests/bench/bench.c \
 	tests/bench/handoff.c \
 	tests/bench/handoff.h \
+	tests/bench/lateness.c \
 	tests/bench/partner.c \
 	tests/bench/partner.h \
 	tests/bench/progress.c \
@@ -76,6 +77,7 @@ bench: bench-needs $(lib_LTLIBRARIES) $(BENCH_BINARIES) tests/bench/std_future.s
 	@tests/support/launch 1 tests/bench/bench threads '$(ROWS)'
 	@tests/support/launch 1 tests/bench/bench funneled '$(ROWS)'
 	@tests/support/launch --bind 2 tests/bench/bench throttle '$(ROWS)'
+	@tests/support/launch --bind 2 tests/bench/bench lateness '$(ROWS)'
 if WITH_PMPI
 	@TEST_MODE=preload tests/support/launch --bind 2 tests/bench/bench wrappers '$(ROWS)'
 endif

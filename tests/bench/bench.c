@@ -51,6 +51,7 @@ static const struct {
     {"threads", run_threads, {"Threads", 1, .level = MULTIPLE}},
     {"funneled", run_funneled, {"Pools", 1, .level = FUNNELED}},
     {"throttle", run_throttle_and_timer, {"Throttles and timers", 2, .level = PLAIN}},
+    {"lateness", run_lateness, {"Idle waits", 2, .level = PLAIN}},
     {"wrappers", run_wrappers, {"Wrappers", 2, .level = PLAIN}},
     {"progress", run_progress_thread, {"Progress thread", 2, .level = MULTIPLE}},
 };

@@ -127,6 +127,7 @@ void run_remote_scaling(void);
 void run_two_threads(void);
 void run_handoff(void);
 void run_throttle_and_timer(void);
+void run_lateness(void);
 void run_pools(void);
 void run_wrappers(void);
 void run_progress_thread(void);

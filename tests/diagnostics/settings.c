@@ -78,10 +78,11 @@ static void assert_nothing_started(void)
     await_end_of_threads();
 }
 
-START_TEST(the_watchdog_takes_seconds_or_off)
+START_TEST(the_watchdog_takes_a_time_or_off)
 {
-    static const char *const on[] = {"60", " 0.5\t", "1E3\n", "+2", " Inf "};
-    static const char *const off[] = {"", "  ", "0", " 0.0 ", "off", " OFF\r\n"};
+    static const char *const on[] = {"60",  " 0.5\t", "1E3\n",    "+2",  " Inf ",
+                                     "10s", "500ms",  " 2 Min\r", "1.5H"};
+    static const char *const off[] = {"", "  ", "0", " 0.0 ", "off", " OFF\r\n", "0s", "0 ms"};
     for (size_t i = 0; i < COUNT(on); i++) {
         assert_ok(init_with("MFUT_WATCHDOG", on[i]));
         ck_assert_msg(has_thread("mfut watchdog"), "\"%s\" starts none", on[i]);
@@ -90,6 +91,28 @@ START_TEST(the_watchdog_takes_seconds_or_off)
         assert_ok(init_with("MFUT_WATCHDOG", off[i]));
         ck_assert_msg(!has_thread("mfut watchdog"), "\"%s\" starts one", off[i]);
     }
+}
+END_TEST
+
+/* Without its unit, the first would be reported far too late, and the others far too soon. */
+static const struct {
+    const char *text;
+    double seconds;
+} times[] = {{"50ms", 0.05}, {"0.002m", 0.12}, {"0.00003h", 0.108}};
+
+START_TEST(a_unit_scales_the_time)
+{
+    static const char heading[] = "no future has ended for ";
+    assert_ok(init_with("MFUT_WATCHDOG", times[_i].text));
+    mfut_future *promise = new_promise();
+    const char *report;
+    while (!(report = strstr(printed(), heading)) || !strstr(report, " seconds"))
+        nap(0.001);
+    double stalled = strtod(report + strlen(heading), NULL);
+    assert_ok(set_int(promise, 1));
+    mfut_release(promise);
+    ck_assert_double_ge(stalled, times[_i].seconds - 0.001);
+    ck_assert_double_lt(stalled, 50);
 }
 END_TEST
 
@@ -144,8 +167,10 @@ static const struct {
 } bad[] = {
     {"MFUT_PROGRESS", "inline or thread", {"threads", "thread inline", "1", "off"}},
     {"MFUT_WATCHDOG",
-     "a number of seconds, such as 60 or 0.5; or to 0 or off",
-     {"-1", "soon", "10s", "1 0", "nan", "0,5", "on"}},
+     "a time in seconds or with the unit ms, s, m or h, such as 10, 0.5 or 2m; or to 0 or off",
+     {"-1", "soon", "10d", "1 0", "nan", "ms", "1m30s"}},
+    {"MFUT_WATCHDOG", "a time without a comma, such as 0.5 or 500ms", {"0,5", "1,500ms"}},
+    {"MFUT_WAIT", "sleep or spin", {"yield", "1", "spin spin"}},
     {"MFUT_TRACE_LIMIT",
      "a whole number from 1",
      {"0", "-1", "1.5", "1M", "+", "99999999999999999999999"}},
@@ -225,7 +250,8 @@ END_TEST
 
 void add_settings_tests(TCase *tests)
 {
-    tcase_add_test(tests, the_watchdog_takes_seconds_or_off);
+    tcase_add_test(tests, the_watchdog_takes_a_time_or_off);
+    tcase_add_loop_test(tests, a_unit_scales_the_time, 0, COUNT(times));
     tcase_add_test(tests, progress_forgives_case_and_spaces);
     tcase_add_test(tests, a_prefix_keeps_its_case_and_inner_spaces);
     tcase_add_test(tests, a_trace_can_be_turned_off);

@@ -9,6 +9,7 @@ endif
 
 # Each suite says itself whether it has the wrappers, whatever the MPI.
 PROGRESS_LIBS = tests/bridge/libpeers.la tests/bridge/libcalls.la $(CORE_SUITE_LIBS)
+tests_progress_idling_CPPFLAGS = $(AM_CPPFLAGS) -I$(srcdir)/src
 tests_progress_idling_LDADD = $(PROGRESS_LIBS) $(MFUT_LIBS)
 tests_progress_semantics_LDADD = $(PROGRESS_LIBS) libmfut-pmpi.la libmfut.la
 tests_progress_starting_LDADD = $(PROGRESS_LIBS) $(MFUT_LIBS)

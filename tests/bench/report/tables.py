@@ -73,6 +73,7 @@ def parts(results: Results) -> dict[str, str]:
         "halo": sections_table(results, "Halo"),
         "scaling": sections_table(results, "Scaling"),
         "work": sections_table(results, "Pools", "Throttles and timers"),
+        "lateness": sections_table(results, "Idle waits"),
         "progress": sections_table(results, "Wrappers", "Progress thread"),
         "devices": sections_table(results, "Devices"),
         "peers": peers_table(results.matches()),
