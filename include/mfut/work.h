@@ -35,15 +35,23 @@ MFUT_API int mfut_with_timeout(mfut_future *source, double seconds, mfut_future 
  *
  * A task may wait for other work of its pool. Its thread runs the awaited task itself if that is
  * still queued, even if this takes longer than mfut_wait_for allows. Otherwise, and in
- * mfut_wait_any, a spare thread serves the queue for as long as the task sleeps; if none can be
- * started, the wait gives MFUT_ERR_LIMIT. If no thread serves the queue and none can be started,
- * the queued tasks are skipped and fail with that code. */
+ * mfut_wait_any, a spare thread serves the queue for as long as the task waits. MPI's waits do the
+ * same wherever they drive futures.
+ *
+ * If the system refuses a spare thread, an mfut wait gives MFUT_ERR_LIMIT, and MPI's wait asks
+ * again. If it refuses the only thread that could serve the queue, the queued tasks are skipped and
+ * fail with that code. */
 typedef struct mfut_pool mfut_pool;
+
+/* A pool has at most this many threads beyond those asked for. Past that, tasks stay queued until a
+ * thread is free, or until a waiting task runs one that its wait depends on. */
+#define MFUT_MAX_SPARE_THREADS 128
 
 /** Start a pool of threads.
  *
- * 0 threads means one for each CPU that the caller may run on. The threads keep to those CPUs,
- * block all signals but faults, and sleep when idle.
+ * 0 threads means one for each CPU that the caller may run on. The threads keep to those CPUs.
+ * Tasks run with the signal mask that the caller has now, and processes that they start inherit it.
+ * An idle thread sleeps, with all signals but faults blocked.
  *
  * Errors: MFUT_ERR_ARG for a negative count; MFUT_ERR_LIMIT if the system refuses a thread. */
 MFUT_API int mfut_pool_create(int threads, mfut_pool **pool);
@@ -61,7 +69,11 @@ MFUT_API int mfut_pool_destroy(mfut_pool *pool);
  *
  * Tasks start in the order submitted. Cancelling one that is still queued skips fn and ends its
  * future with MFUT_ERR_CANCELLED, so use mfut_defer to free arg. A running task can look at
- * mfut_cancel_requested(result). */
+ * mfut_cancel_requested(result).
+ *
+ * Below MPI_THREAD_MULTIPLE, tasks leave their futures' callbacks to the main thread. There,
+ * outside a callback, this call runs those that are due, as do mfut_then_on and
+ * mfut_throttle_submit. */
 MFUT_API int mfut_submit(mfut_pool *pool, mfut_task_fn *fn, void *arg, mfut_future **f);
 
 /** Run a then function on a pool.

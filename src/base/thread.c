@@ -4,20 +4,24 @@
 #include "base/memory.h"
 
 #include <errno.h>
-#include <signal.h>
 #include <string.h>
+
+void mfi_block_signals(sigset_t *before)
+{
+    static const int faults[] = {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGTRAP, SIGSYS};
+    sigset_t blocked;
+    sigfillset(&blocked);
+    for (size_t i = 0; i < sizeof faults / sizeof *faults; i++)
+        sigdelset(&blocked, faults[i]);
+    pthread_sigmask(SIG_SETMASK, &blocked, before);
+}
 
 /* A new thread inherits its creator's mask and name, so it has both from its first instruction. */
 int mfi_start_thread(pthread_t *thread, const pthread_attr_t *attributes, const char *name,
                      void *(*run)(void *), void *arg)
 {
-    static const int faults[] = {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGTRAP, SIGSYS};
-    sigset_t blocked;
     sigset_t before;
-    sigfillset(&blocked);
-    for (size_t i = 0; i < sizeof faults / sizeof *faults; i++)
-        sigdelset(&blocked, faults[i]);
-    pthread_sigmask(SIG_SETMASK, &blocked, &before);
+    mfi_block_signals(&before);
     char own_name[16];
     bool renamed = pthread_getname_np(pthread_self(), own_name, sizeof own_name) == 0 &&
                    pthread_setname_np(pthread_self(), name) == 0;

@@ -5,6 +5,7 @@
 #include "base/compiler.h"
 
 #include <pthread.h>
+#include <signal.h>
 
 /* Events that only ever count up. Each thread counts its own, so that threads share no line. */
 enum tally { TALLY_CREATED, TALLY_REOPENED, TALLY_SETTLED, TALLY_FREED, TALLY_KINDS };
@@ -24,6 +25,10 @@ struct exit_hook {
     struct exit_hook *next;
 };
 bool mfi_at_thread_exit(struct exit_hook *hook, void (*cleanup)(void));
+
+/* Blocks every signal but faults in the calling thread. `before`, unless NULL, gets the old mask.
+ */
+void mfi_block_signals(sigset_t *before);
 
 /* Starts a thread that blocks every signal but faults, so that the application's signals go to its
  * own threads. `attributes` may be NULL. Debuggers and traces show the name, which has at most 15

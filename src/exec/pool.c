@@ -2,18 +2,28 @@
 
 #include "progress/idle.h"
 #include "progress/progress.h"
+#include "progress/thread.h"
 
 #include <errno.h>
 #include <sched.h>
 #include <semaphore.h>
 
-/* Of its threads, those that have not stepped aside to wait are serving, and the pool keeps `size`
- * of them while there is work. One that serves is running a task, searching, or asleep. */
+/* Of its threads, those that do not wait are serving, and the pool keeps `size` of them while there
+ * is work, up to MFUT_MAX_SPARE_THREADS more in all. One that serves is running a task, searching,
+ * or asleep.
+ *
+ * A thread in an mfut wait steps aside and comes back. But MPI does not say when one of its waits
+ * is over, so a thread in such a wait counts only for the current term. Starting a task may begin a
+ * new term, and the threads that still wait then count themselves again. */
 struct mfut_pool {
     spinlock lock; /* guards this group; the atomics may be peeked at */
     struct list queue;
     _Atomic size_t queued;
     size_t threads, aside, searching, asleep;
+    size_t in_mpi;          /* have said in this term that they wait in MPI; never also aside */
+    uint64_t term;          /* from 1 */
+    int64_t term_began;     /* on the monotonic clock */
+    bool refusing;          /* `refusal` is scheduled, with a reference */
     size_t starting;        /* counted as searching, but the system may yet refuse them */
     atomic_bool closing;    /* threads leave when the queue is empty */
     struct bell *destroyer; /* to ring when the last has left */
@@ -25,10 +35,21 @@ struct mfut_pool {
     sem_t wakeups;
     size_t size;
     pthread_attr_t attributes;
+    sigset_t signal_mask; /* for tasks */
+    struct job refusal;
 };
+
+/* Terms last at least this long, so that short tasks do not each need a new spare thread. */
+#define SHORTEST_TERM MILLISECOND
+
+/* A task that has polled this often from MPI's calls is taken to be waiting. */
+enum { POLLS_OF_A_WAIT = 256 };
 
 static THREAD_LOCAL mfut_pool *own_pool;
 static THREAD_LOCAL unsigned steps_aside; /* waits nest, but the thread counts once */
+static THREAD_LOCAL uint64_t term_in_mpi; /* in which this thread was counted in `in_mpi`, or 0 */
+static THREAD_LOCAL unsigned mpi_polls;
+static THREAD_LOCAL bool has_task_signal_mask;
 
 void mfi_pool_retain(mfut_pool *pool)
 {
@@ -58,7 +79,12 @@ void mfut_ext_pool_release(mfut_pool *pool)
 
 static size_t serving(const mfut_pool *pool)
 {
-    return pool->threads - pool->aside;
+    return pool->threads - pool->aside - pool->in_mpi;
+}
+
+static bool is_at_thread_limit(const mfut_pool *pool)
+{
+    return pool->threads >= pool->size + MFUT_MAX_SPARE_THREADS;
 }
 
 static void *serve(void *arg);
@@ -109,7 +135,8 @@ static int unlock_and_start(mfut_pool *pool)
  * refused, after which none may be left to serve the queue. */
 static bool unlock_and_recruit(mfut_pool *pool)
 {
-    if (needs_searcher(pool) && !pool->asleep && serving(pool) < pool->size)
+    if (needs_searcher(pool) && !pool->asleep && serving(pool) < pool->size &&
+        !is_at_thread_limit(pool))
         return unlock_and_start(pool) == 0;
     unlock_and_wake(pool);
     return true;
@@ -122,38 +149,57 @@ static void take(mfut_pool *pool, struct task *task)
     store_relaxed(&pool->queued, load_relaxed(&pool->queued) - 1);
 }
 
-/* Under the lock. */
+/* Under the lock. A thread that waits in MPI keeps asking for a spare, so it strands nothing. */
 static bool has_stranded_tasks(const mfut_pool *pool)
 {
-    return pool->queue.first && serving(pool) == 0;
+    return pool->queue.first && pool->threads == pool->aside;
 }
 
-static struct task *take_stranded(mfut_pool *pool)
+/* Fails one stranded task. That runs callbacks and destructors, which may wait for a later task. So
+ * the job is scheduled again first, where such a wait finds it. */
+static void refuse_next_task(struct job *job)
 {
+    mfut_pool *pool = container_of(job, mfut_pool, refusal);
     struct task *task = NULL;
     spin_lock(&pool->lock);
     if (has_stranded_tasks(pool)) {
         task = container_of(pool->queue.first, struct task, node);
         take(pool, task);
     }
+    pool->refusing = task != NULL;
     spin_unlock(&pool->lock);
-    return task;
+    if (task) {
+        mfi_job_schedule(job);
+        mfi_task_refuse(task);
+    } else {
+        mfi_pool_release(pool);
+    }
 }
 
-/* The task may run, and be freed, as soon as the lock is let go. A hold keeps it, and with it
- * the pool. */
+static void schedule_refusal(mfut_pool *pool)
+{
+    spin_lock(&pool->lock);
+    bool scheduled = pool->refusing;
+    pool->refusing = true;
+    spin_unlock(&pool->lock);
+    if (scheduled)
+        return;
+    mfi_pool_retain(pool);
+    pool->refusal = (struct job){.run = refuse_next_task};
+    mfi_job_schedule(&pool->refusal);
+}
+
+/* The task may run and be freed, with its reference to the pool, as soon as the lock is let go. */
 void mfi_pool_enqueue(struct task *task)
 {
     mfut_pool *pool = task->pool;
-    mfut_future *f = task->producer.future;
-    future_hold(f);
+    mfi_pool_retain(pool);
     spin_lock(&pool->lock);
     list_append(&pool->queue, &task->node);
     store_relaxed(&pool->queued, load_relaxed(&pool->queued) + 1);
     if (!unlock_and_recruit(pool))
-        while ((task = take_stranded(pool)))
-            mfi_task_refuse(task);
-    mfi_future_unhold(f);
+        schedule_refusal(pool);
+    mfi_pool_release(pool);
 }
 
 bool mfi_pool_dequeue(struct task *task, bool to_cancel)
@@ -167,9 +213,51 @@ bool mfi_pool_dequeue(struct task *task, bool to_cancel)
     return taken;
 }
 
+static bool is_starved(void)
+{
+    if (!load_relaxed(&own_pool->queued))
+        return false;
+    spin_lock(&own_pool->lock);
+    bool starved = is_at_thread_limit(own_pool) && serving(own_pool) == 0;
+    spin_unlock(&own_pool->lock);
+    return starved;
+}
+
 static bool help(mfut_future *f)
 {
-    return mfi_task_help(own_pool, f);
+    return mfi_task_help(own_pool, f, true) || (is_starved() && mfi_task_help(own_pool, f, false));
+}
+
+/* Under the lock. */
+static void stop_counting_in_mpi(mfut_pool *pool)
+{
+    if (term_in_mpi == pool->term)
+        pool->in_mpi--;
+    term_in_mpi = 0;
+}
+
+/* Under the lock. */
+static void end_term_if_due(mfut_pool *pool)
+{
+    int64_t now = clock_now();
+    if (now - pool->term_began < SHORTEST_TERM)
+        return;
+    pool->term_began = now;
+    pool->in_mpi = 0;
+    pool->term++;
+}
+
+/* MPI's wait cannot fail, so a spare thread that the system refuses is asked for again. */
+static void note_mpi_poll(void)
+{
+    mfut_pool *pool = own_pool;
+    if (++mpi_polls % POLLS_OF_A_WAIT != 0 || steps_aside > 0 || !load_relaxed(&pool->queued))
+        return;
+    spin_lock(&pool->lock);
+    stop_counting_in_mpi(pool);
+    term_in_mpi = pool->term;
+    pool->in_mpi++;
+    (void)unlock_and_recruit(pool);
 }
 
 static void come_back(void)
@@ -186,6 +274,7 @@ static bool step_aside(void)
     if (steps_aside++ > 0)
         return true;
     spin_lock(&own_pool->lock);
+    stop_counting_in_mpi(own_pool);
     own_pool->aside++;
     if (unlock_and_recruit(own_pool))
         return true;
@@ -208,11 +297,23 @@ static bool search_and_lock(mfut_pool *pool)
     return sleepy;
 }
 
+/* A process inherits the signal mask of the thread that starts it, so tasks run with the program's.
+ * An idle thread blocks signals, and leaves them to the program's own threads. Changing the mask
+ * only around sleeps saves two system calls for each task. */
+static void use_task_signal_mask(const mfut_pool *pool)
+{
+    if (!has_task_signal_mask)
+        pthread_sigmask(SIG_SETMASK, &pool->signal_mask, NULL);
+    has_task_signal_mask = true;
+}
+
 static void sleep_and_lock(mfut_pool *pool)
 {
     pool->searching--;
     pool->asleep++; /* whoever wakes it turns this back */
     spin_unlock(&pool->lock);
+    mfi_block_signals(NULL);
+    has_task_signal_mask = false;
     while (sem_wait(&pool->wakeups) != 0 && errno == EINTR)
         continue;
     spin_lock(&pool->lock);
@@ -229,6 +330,8 @@ static struct task *next_task(mfut_pool *pool)
             struct task *task = container_of(pool->queue.first, struct task, node);
             take(pool, task);
             pool->searching--;
+            if (unlikely(pool->in_mpi))
+                end_term_if_due(pool);
             spin_unlock(&pool->lock);
             return task;
         }
@@ -263,15 +366,19 @@ static void leave_and_unlock(mfut_pool *pool)
 
 static void *serve(void *arg)
 {
-    static const struct worker_hooks hooks = {help, step_aside, come_back};
+    static const struct worker_hooks hooks = {help, is_starved, step_aside, come_back,
+                                              note_mpi_poll};
     mfut_pool *pool = arg;
     own_pool = pool;
     mfi_worker_hooks = &hooks;
     spin_lock(&pool->lock);
     pool->starting--;
     for (struct task *task = next_task(pool); task; task = next_task(pool)) {
+        use_task_signal_mask(pool);
+        mpi_polls = 0;
         mfi_task_run(task);
         spin_lock(&pool->lock);
+        stop_counting_in_mpi(pool);
         pool->searching++;
     }
     mfi_worker_hooks = NULL;
@@ -307,7 +414,7 @@ static void await_threads(mfut_pool *pool, struct bell *bell)
 {
     for (;;) {
         while (!all_have_left(pool))
-            mfi_block_until(&(struct condition){all_have_left, pool, bell, NULL, NEVER});
+            mfi_block_until(&(struct condition){all_have_left, pool, bell, .deadline = NEVER});
         if (!join_leaver(pool))
             return;
         if (may_run_callbacks())
@@ -368,7 +475,8 @@ int mfut_pool_create(int threads, mfut_pool **pool)
     mfut_pool *made = heap_alloc(sizeof *made);
     if (!made)
         return fail_nomem(__func__);
-    *made = (mfut_pool){.references = 1};
+    *made = (mfut_pool){.references = 1, .term = 1};
+    mfi_get_program_signal_mask(&made->signal_mask);
     sem_init(&made->wakeups, 0, 0);
     pthread_attr_init(&made->attributes);
     size_t cpus = bind_as_caller(&made->attributes);

@@ -16,7 +16,8 @@ struct task {
 void mfi_pool_retain(mfut_pool *pool);
 void mfi_pool_release(mfut_pool *pool);
 
-/* If the pool has no thread to run it, and can start none, every queued task is refused. */
+/* Needs a scope. If the pool has no thread to run the task, and the system refuses one, a job of
+ * that scope fails every queued task. */
 void mfi_pool_enqueue(struct task *task);
 
 /* Takes a task out of the queue. False if it is not there, or must stay there for a cancel. */
@@ -28,7 +29,8 @@ void mfi_task_run(struct task *task);
 /* Fails a task that has left the queue for want of a thread. */
 void mfi_task_refuse(struct task *task);
 
-/* Runs the queued tasks of `pool` that f cannot end without. Tells whether there were any. */
-bool mfi_task_help(mfut_pool *pool, mfut_future *f);
+/* Runs the queued tasks of `pool` that f waits for; with `essential`, only those that it cannot end
+ * without. Tells whether there were any. */
+bool mfi_task_help(mfut_pool *pool, mfut_future *f, bool essential);
 
 #endif

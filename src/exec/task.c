@@ -82,13 +82,12 @@ static bool run_if_queued(struct producer *producer, void *pool)
     return true;
 }
 
-bool mfi_task_help(mfut_pool *pool, mfut_future *f)
+bool mfi_task_help(mfut_pool *pool, mfut_future *f, bool essential)
 {
     if (!f || mfi_wait_depth >= MAX_HELPING_DEPTH)
         return false;
     mfi_wait_depth++;
-    bool helped =
-        mfi_search_behind(f, &(struct search){run_if_queued, pool, SIZE_MAX, .essential = true});
+    bool helped = mfi_search_behind(f, &(struct search){run_if_queued, pool, SIZE_MAX, essential});
     mfi_wait_depth--;
     return helped;
 }
@@ -133,6 +132,7 @@ int mfut_submit(mfut_pool *pool, mfut_task_fn *fn, void *arg, mfut_future **f)
     future_publish(task->producer.future, f);
     mfi_pool_enqueue(task);
     scope_leave(&scope);
+    run_backlog_if_allowed();
     return 0;
 }
 
@@ -171,5 +171,6 @@ int mfut_then_on(mfut_pool *pool, mfut_future *parent, mfut_then_fn *fn, void *a
     if (!future_watch_before(parent, STATE_ENDED, &f->own.watcher))
         enqueue_child(&f->own.watcher, parent);
     scope_leave(&scope);
+    run_backlog_if_allowed(); /* not sooner: a callback may release the parent */
     return 0;
 }

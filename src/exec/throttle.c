@@ -5,6 +5,7 @@
 #include "future/fence.h"
 #include "future/set.h"
 #include "future/trace.h"
+#include "progress/progress.h"
 
 #include <sched.h>
 
@@ -342,6 +343,7 @@ int mfut_throttle_submit(mfut_throttle *t, size_t bytes, mfut_task_fn *launch, v
     int code = check_running(__func__);
     if (code)
         return code;
+    run_backlog_if_allowed(); /* first, since that may give slots back */
     mfut_future *result = future_alloc(ROLE_AUTOMATIC, 0);
     struct item *item = result ? cell_alloc() : NULL;
     if (!item || !book_place(t)) {

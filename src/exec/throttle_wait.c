@@ -188,7 +188,7 @@ static void await_items(mfut_throttle *t)
     t->destroyer = bell;
     spin_unlock(&t->lock);
     while (!is_empty(t))
-        mfi_block_until(&(struct condition){is_empty, t, bell, NULL, NEVER});
+        mfi_block_until(&(struct condition){is_empty, t, bell, .deadline = NEVER});
 }
 
 int mfut_throttle_destroy(mfut_throttle *t)

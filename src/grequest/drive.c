@@ -40,6 +40,8 @@ static bool unblock(struct request *request, mfut_future *f)
 /* A pass that knows what is awaited: f, with a hold that this gives up, or NULL. */
 static NOINLINE bool drive_towards(struct request *request, mfut_future *f, struct pass *pass)
 {
+    if (mfi_worker_hooks && (f || pass->blocking))
+        mfi_worker_hooks->note_mpi_poll();
     pass->awaited = f;
     pass->narrow = must_stay_narrow();
     bool active = (f && unblock(request, f)) || mfi_progress_pass(pass);

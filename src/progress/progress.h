@@ -56,6 +56,13 @@ bool mfi_progress_pass(const struct pass *pass);
 /* Runs the callbacks that other threads have left, and polls nothing. */
 void mfi_run_backlog(void);
 
+/* The same, if there are any, and this thread may run callbacks and is not inside one. */
+HOT_INLINE void run_backlog_if_allowed(void)
+{
+    if (unlikely(load_relaxed(&mfi_backlog_waits)) && !mfi_scope && may_run_callbacks())
+        mfi_run_backlog();
+}
+
 void mfi_finalize_sources(void);
 
 #endif

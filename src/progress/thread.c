@@ -15,8 +15,9 @@ _Alignas(CACHE_LINE) atomic_bool mfi_thread_has_the_floor;
 THREAD_LOCAL bool mfi_is_progress_thread;
 
 static pthread_t thread;
-static atomic_bool runs;   /* it has been started, and not yet joined */
-static atomic_bool wanted; /* it leaves when this is false */
+static sigset_t starter_signal_mask; /* written before the thread starts */
+static atomic_bool runs;             /* it has been started, and not yet joined */
+static atomic_bool wanted;           /* it leaves when this is false */
 static atomic_bool left;
 static struct bell stop_bell = BELL_INITIALIZER;
 
@@ -72,10 +73,19 @@ static void *drive(void *unused)
     return NULL;
 }
 
+void mfi_get_program_signal_mask(sigset_t *mask)
+{
+    if (mfi_is_progress_thread)
+        *mask = starter_signal_mask;
+    else
+        pthread_sigmask(SIG_BLOCK, NULL, mask);
+}
+
 int mfi_progress_thread_start(void)
 {
     atomic_store(&wanted, true);
     atomic_store(&left, false);
+    mfi_get_program_signal_mask(&starter_signal_mask);
     int error = mfi_start_thread(&thread, NULL, "mfut progress", drive, NULL);
     atomic_store(&runs, !error);
     return error;

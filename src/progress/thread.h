@@ -4,6 +4,8 @@
 
 #include "base/compiler.h"
 
+#include <signal.h>
+
 /* Gives 0 or an errno. */
 int mfi_progress_thread_start(void);
 void mfi_progress_thread_stop(void);
@@ -22,5 +24,8 @@ HOT_INLINE void note_who_drives(void)
     if (unlikely(load_relaxed(&mfi_thread_has_the_floor)) && !mfi_is_progress_thread)
         store_relaxed(&mfi_thread_has_the_floor, false);
 }
+
+/* The caller's signal mask. For the progress thread, which blocks signals, that of its starter. */
+void mfi_get_program_signal_mask(sigset_t *mask);
 
 #endif

@@ -11,6 +11,10 @@
 /* A worker that other futures keep busy never sleeps, but is not serving its pool either. */
 enum { BUSY_ROUNDS = 4096 };
 
+/* A worker sleeps no longer, since its pool may come to have no other thread for an awaited task.
+ */
+#define LONGEST_SLEEP_OF_WORKER (20 * MILLISECOND)
+
 THREAD_LOCAL const struct worker_hooks *mfi_worker_hooks;
 
 static _Atomic size_t drivers; /* waits that may call MPI */
@@ -39,7 +43,10 @@ static void sleep_unless_news(const struct condition *condition, struct idler *i
     else if (drives)
         mfi_idle_nap(idler, ticket, condition->deadline, LONGEST_NAP);
     else
-        mfi_bell_sleep(condition->bell, ticket, condition->deadline);
+        mfi_idle_sleep(condition->bell, ticket,
+                       mfi_worker_hooks
+                           ? earlier_of(condition->deadline, clock_now() + LONGEST_SLEEP_OF_WORKER)
+                           : condition->deadline);
 }
 
 /* `aside` says whether a pool has been told that this thread is not serving it. */
@@ -60,6 +67,9 @@ static int block_until(const struct condition *condition, bool drives, bool *asi
             if (!*aside)
                 return MFUT_ERR_LIMIT;
         }
+        if (sleepy && *aside && condition->help && mfi_worker_hooks->is_starved() &&
+            condition->help(condition->arg))
+            continue;
         if (sleepy)
             sleep_unless_news(condition, &idler, drives);
     }
@@ -215,11 +225,14 @@ static int check_can_end(const struct waiting *waiting)
     return check_wait_depth(waiting->call);
 }
 
-static void help_pool(struct wait *wait)
+static bool help_pool(void *arg)
 {
+    struct wait *wait = arg;
+    bool helped = false;
     for (size_t i = 0; i < wait->count; i++)
         while (!wait_is_over(wait) && mfi_worker_hooks->help(wait->wakers[i].future))
-            continue;
+            helped = true;
+    return helped;
 }
 
 static int block_on(struct waiting *waiting, struct waker *wakers)
@@ -233,10 +246,11 @@ static int block_on(struct waiting *waiting, struct waker *wakers)
     attach_wakers(&wait, waiting->futures);
     if (unlikely(mfi_worker_hooks) && (!wait.any || waiting->count == 1))
         help_pool(&wait);
-    int code = wait_is_over(&wait)
-                   ? 0
-                   : mfi_block_until(&(struct condition){wait_is_over, &wait, wait.bell,
-                                                         wakers[0].future, waiting->deadline});
+    int code =
+        wait_is_over(&wait)
+            ? 0
+            : mfi_block_until(&(struct condition){wait_is_over, &wait, wait.bell, wakers[0].future,
+                                                  waiting->deadline, help_pool});
     detach_wakers(&wait);
     catch_up();
 

@@ -10,16 +10,22 @@ struct condition {
     struct bell *bell;    /* from mfi_bell_for_waiting; rung when the condition comes to hold */
     mfut_future *awaited; /* a hint, with a reference; may be NULL */
     int64_t deadline;
+    bool (*help)(void *arg); /* may be NULL; gives the worker's help hook each awaited future */
 };
 
 /* What a thread that works for a pool does about waiting. */
 struct worker_hooks {
     /* Runs queued tasks that the held future f cannot end without. Tells whether there were any. */
     bool (*help)(mfut_future *f);
+    /* Tasks are queued, every thread waits, and the pool may start no more. `help` then also runs
+     * tasks that f could end without. */
+    bool (*is_starved)(void);
     /* Around sleeping. If the first gives false, the queue would starve, and the second is not
      * called. */
     bool (*step_aside)(void);
     void (*come_back)(void);
+    /* For each pass that one of MPI's wait or test calls makes. */
+    void (*note_mpi_poll)(void);
 };
 
 INTERNAL THREAD_LOCAL const struct worker_hooks *mfi_worker_hooks;

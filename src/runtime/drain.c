@@ -97,7 +97,7 @@ void mfi_drain_futures(void)
         int64_t now = clock_now();
         int64_t until = now + 20 * (now - start) + 20 * MILLISECOND;
         if (!mfi_block_until(
-                &(struct condition){all_settled, NULL, mfi_bell_for_waiting(), NULL, until}))
+                &(struct condition){all_settled, NULL, mfi_bell_for_waiting(), .deadline = until}))
             return;
     }
 }

@@ -6,6 +6,7 @@ SUITES += \
 	tests/work/pool_threads \
 	tests/work/pools \
 	tests/work/refused_threads \
+	tests/work/spare_threads \
 	tests/work/throttled_sends \
 	tests/work/throttles \
 	tests/work/timers \
@@ -25,6 +26,7 @@ tests_work_misuse_LDADD = $(WORK_SUITE_LIBS)
 tests_work_pool_threads_LDADD = $(WORK_SUITE_LIBS)
 tests_work_pools_LDADD = $(WORK_SUITE_LIBS)
 tests_work_refused_threads_LDADD = $(WORK_SUITE_LIBS)
+tests_work_spare_threads_LDADD = tests/bridge/libcalls.la $(WORK_SUITE_LIBS)
 tests_work_throttled_sends_LDADD = $(WORK_SUITE_LIBS)
 tests_work_throttles_LDADD = $(WORK_SUITE_LIBS)
 tests_work_timers_LDADD = $(WORK_SUITE_LIBS)

@@ -3,6 +3,11 @@
 
 #include <sched.h>
 #include <signal.h>
+#include <spawn.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 const struct plan plan = {.name = "pool_threads", .ranks = "1", .levels = THREADED_LEVELS};
@@ -102,29 +107,6 @@ START_TEST(a_pool_returns_to_its_size_after_tasks_have_waited)
 }
 END_TEST
 
-static int read_signal_mask(mfut_future *result, void *mask)
-{
-    (void)result;
-    return pthread_sigmask(SIG_BLOCK, NULL, mask);
-}
-
-START_TEST(workers_block_all_signals_but_faults_and_the_creator_keeps_its_mask)
-{
-    sigset_t before, theirs, ours;
-    assert_ok(read_signal_mask(NULL, &before));
-    mfut_pool *pool = new_pool(1);
-    assert_ok(mfut_submit(pool, read_signal_mask, &theirs, NULL));
-    assert_ok(mfut_pool_destroy(pool));
-    assert_ok(read_signal_mask(NULL, &ours));
-    const int blocked[] = {SIGINT, SIGTERM, SIGALRM, SIGUSR1, SIGCHLD};
-    for (size_t i = 0; i < COUNT(blocked); i++) {
-        ck_assert(sigismember(&theirs, blocked[i]));
-        ck_assert_int_eq(sigismember(&ours, blocked[i]), sigismember(&before, blocked[i]));
-    }
-    ck_assert(!sigismember(&theirs, SIGSEGV) && !sigismember(&theirs, SIGFPE));
-}
-END_TEST
-
 static int give_thread_id(mfut_future *result, void *unused)
 {
     (void)unused;
@@ -143,6 +125,106 @@ START_TEST(an_idle_worker_sleeps_wakes_for_a_task_and_exits_with_its_pool)
     }
     assert_ok(mfut_pool_destroy(pool));
     ck_assert(reaches_state(thread_id, 0));
+}
+END_TEST
+
+/* Signal n is bit n - 1. Gives all ones if the file cannot be read. */
+static uint64_t blocked_signals(int thread_or_process)
+{
+    char line[256];
+    uint64_t mask = UINT64_MAX;
+    snprintf(line, sizeof line, "/proc/%d/status", thread_or_process);
+    FILE *file = fopen(line, "r");
+    if (!file)
+        return mask;
+    while (fgets(line, sizeof line, file))
+        if (strncmp(line, "SigBlk:", 7) == 0)
+            mask = strtoull(line + 7, NULL, 16);
+    fclose(file);
+    return mask;
+}
+
+static bool blocks(int thread_id, int signal)
+{
+    return blocked_signals(thread_id) >> (signal - 1) & 1;
+}
+
+static int give_mask_of_child(mfut_future *result, void *unused)
+{
+    pid_t child;
+    (void)unused;
+    if (posix_spawnp(&child, "sleep", NULL, NULL, (char *[]){"sleep", "60", NULL}, environ) != 0)
+        return APP_ERROR;
+    uint64_t mask = blocked_signals(child);
+    kill(child, SIGKILL);
+    waitpid(child, NULL, 0);
+    return mfut_set_result(result, &mask, sizeof mask);
+}
+
+START_TEST(a_process_that_a_task_starts_has_the_signal_mask_of_the_pools_creator)
+{
+    sigset_t one, before;
+    sigemptyset(&one);
+    sigaddset(&one, SIGUSR2);
+    pthread_sigmask(SIG_BLOCK, &one, &before);
+    uint64_t creators = blocked_signals(gettid());
+    mfut_pool *pool = new_pool(1);
+    uint64_t afterwards = blocked_signals(gettid());
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+
+    mfut_future *promise = new_promise(), *first = submitted(pool, give_mask_of_child, NULL);
+    mfut_future *waiter = submitted(pool, wait_task, promise);
+    mfut_future *on_spare = submitted(pool, give_mask_of_child, NULL);
+    assert_ok(mfut_wait(on_spare));
+    assert_ok(set_int(promise, 1));
+    assert_ok(mfut_pool_destroy(pool));
+    assert_holds(first, uint64_t, creators);
+    assert_holds(on_spare, uint64_t, creators);
+    ck_assert_uint_eq(afterwards, creators);
+    RELEASE(promise, first, waiter, on_spare);
+}
+END_TEST
+
+START_TEST(an_idle_worker_blocks_all_signals_but_faults_until_its_next_task)
+{
+    int thread_id = 0;
+    mfut_pool *pool = new_pool(1);
+    mfut_future *id = submitted(pool, give_thread_id, NULL);
+    assert_ok(mfut_get(id, &thread_id, sizeof thread_id));
+    while (!blocks(thread_id, SIGTERM)) /* a worker that never does times the suite out */
+        sched_yield();
+    ck_assert(blocks(thread_id, SIGINT) && blocks(thread_id, SIGCHLD));
+    ck_assert(!blocks(thread_id, SIGSEGV) && !blocks(thread_id, SIGFPE));
+    mfut_future *mask = submitted(pool, give_mask_of_child, NULL);
+    assert_ok(mfut_pool_destroy(pool));
+    assert_holds(mask, uint64_t, blocked_signals(gettid()));
+    RELEASE(id, mask);
+}
+END_TEST
+
+enum submission { BY_SUBMIT, BY_THEN_ON, BY_THROTTLE, SUBMISSIONS };
+
+START_TEST(submitting_runs_the_callbacks_that_tasks_left_behind)
+{
+    struct gate gate = {0};
+    struct witness destructor = {0};
+    mfut_pool *pool = new_pool(1);
+    mfut_throttle *t = new_throttle(1, 0, 0);
+    mfut_future *parent = ended_with(1), *task = submitted(pool, pass_gate, &gate);
+    assert_ok(mfut_defer(task, witness_destroy, &destructor));
+    mfut_future *later = submitted(pool, give_one, NULL);
+    gate.open = true;
+    await_done(later);
+    int calls_before = destructor.calls;
+    assert_ok(_i == BY_SUBMIT    ? mfut_submit(pool, give_one, NULL, NULL)
+              : _i == BY_THEN_ON ? mfut_then_on(pool, parent, add_one, NULL, NULL)
+                                 : mfut_throttle_submit(t, 0, give_one, NULL, NULL));
+    bool ran = ran_once_here(&destructor);
+    assert_ok(mfut_throttle_destroy(t));
+    assert_ok(mfut_pool_destroy(pool));
+    RELEASE(parent, task, later);
+    ck_assert_int_eq(calls_before, 0);
+    ck_assert(ran);
 }
 END_TEST
 
@@ -226,9 +308,13 @@ void add_tests(TCase *tests)
     tcase_add_test(tests, a_pool_has_the_threads_asked_for_or_one_for_each_cpu);
     tcase_add_test(tests, every_thread_keeps_to_the_creators_cpus_whoever_starts_it);
     tcase_add_test(tests, a_pool_returns_to_its_size_after_tasks_have_waited);
-    tcase_add_test(tests, workers_block_all_signals_but_faults_and_the_creator_keeps_its_mask);
+    tcase_add_test(tests, a_process_that_a_task_starts_has_the_signal_mask_of_the_pools_creator);
+    tcase_add_test(tests, an_idle_worker_blocks_all_signals_but_faults_until_its_next_task);
     tcase_add_test(tests, an_idle_worker_sleeps_wakes_for_a_task_and_exits_with_its_pool);
     tcase_add_test(tests, destroying_runs_the_last_tasks_callback_and_finishes_what_that_submits);
-    if (thread_level < MPI_THREAD_MULTIPLE)
-        tcase_add_test(tests, a_worker_keeps_no_value_alive_once_it_has_handed_its_callbacks_over);
+    if (thread_level == MPI_THREAD_MULTIPLE)
+        return;
+    tcase_add_loop_test(tests, submitting_runs_the_callbacks_that_tasks_left_behind, 0,
+                        SUBMISSIONS);
+    tcase_add_test(tests, a_worker_keeps_no_value_alive_once_it_has_handed_its_callbacks_over);
 }

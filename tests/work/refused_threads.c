@@ -98,6 +98,35 @@ START_TEST(every_task_that_counted_on_the_only_thread_fails_and_a_later_one_runs
 }
 END_TEST
 
+struct later_task {
+    mfut_future *future;
+    int code;
+};
+
+static void wait_for_later_task(void *arg)
+{
+    struct later_task *later = arg;
+    later->code = mfut_wait_for(later->future, PATIENCE);
+}
+
+START_TEST(what_a_refused_task_sets_off_may_wait_for_a_later_task)
+{
+    static struct refusal refusal = {.meanwhile = set_promise};
+    mfut_pool *pool = new_pool(1);
+    mfut_future *parents[] = {new_promise(), new_promise()};
+    mfut_future *first = then_on(pool, parents[0], add_one, NULL);
+    struct later_task later = {then_on(pool, parents[1], add_one, NULL), 0};
+    assert_ok(mfut_defer(first, wait_for_later_task, &later));
+    assert_ok(mfut_pool_destroy(pool));
+    refusal.arg = parents[1];
+    next_refusal = &refusal;
+    assert_ok(set_int(parents[0], 1));
+    assert_code(mfut_wait(first), MFUT_ERR_LIMIT);
+    ck_assert_int_eq(later.code, MFUT_ERR_LIMIT);
+    RELEASE(parents[0], parents[1], first, later.future);
+}
+END_TEST
+
 /* A pool of two, of which one thread waits and the other is held in a gate. */
 struct short_pool {
     struct gate gate;
@@ -194,6 +223,7 @@ void add_tests(TCase *tests)
     tcase_add_test(tests, a_pool_that_is_refused_a_thread_is_not_created);
     tcase_add_test(tests, a_task_that_is_refused_a_spare_fails_its_wait_and_the_queue_goes_on);
     tcase_add_test(tests, every_task_that_counted_on_the_only_thread_fails_and_a_later_one_runs);
+    tcase_add_test(tests, what_a_refused_task_sets_off_may_wait_for_a_later_task);
     tcase_add_test(tests, a_sleeping_worker_takes_the_task_that_counted_on_the_refused_thread);
     tcase_add_test(tests, a_worker_does_not_make_way_for_a_thread_that_may_never_come);
 }
