@@ -128,8 +128,11 @@ void mfi_idle_nap(struct idler *idler, unsigned ticket, int64_t deadline, int64_
         return;
     }
     if (mpi_seems_busy(idler->naps < NAPS_WITH_LONG_LOOK ? LONG_LOOK : MICROSECOND)) {
-        idler->since = now;
-        idler->naps = 0;
+        /* An idle MPI can seem busy too, most of all in a long look after a sleep. So this earns
+         * one more long look, and a wait for a message does not go back to its early yielding. */
+        idler->naps -= idler->naps == NAPS_WITH_LONG_LOOK;
+        if (!expects_message)
+            *idler = (struct idler){.rounds = idler->rounds, .since = now};
         stay_awake(idler, now + 2 * LONGEST_NAP); /* until the peer has woken too */
         return;
     }
