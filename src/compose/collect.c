@@ -106,7 +106,7 @@ static struct collection *make_collection(const struct producer_type *type,
                                           mfut_future *const futures[], size_t count)
 {
     size_t each = sizeof(struct entry) + sizeof(mfut_future *);
-    mfut_future *f = count < SIZE_MAX / 2 / each ? future_alloc(ROLE_AUTOMATIC, 0) : NULL;
+    mfut_future *f = count < SIZE_MAX / 2 / each ? future_alloc(0) : NULL;
     struct box *box = f ? mfi_box_create(sizeof(struct collection) + count * each) : NULL;
     if (!box) {
         future_discard(f);

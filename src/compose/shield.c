@@ -9,12 +9,12 @@ int mfut_shield(mfut_future *source, mfut_future **f)
     int code = check_running(__func__);
     if (code)
         return code;
-    mfut_future *shield = future_alloc(ROLE_LINKED, FLAG_SHIELD);
+    mfut_future *shield = future_alloc(FLAG_SHIELD);
     if (!shield)
         return fail_nomem(__func__);
     shield->upstream = source;
     shield->own.watcher.node.previous = NULL;
-    future_publish(shield, f);
+    future_publish_as(STATE_LINKED, shield, f);
 
     struct scope scope;
     scope_enter(&scope);

@@ -38,7 +38,7 @@ HOT_INLINE int make_child(const char *call, const struct watcher_type *type, mfu
     int code = check_running(call);
     if (code)
         return code;
-    *child = future_alloc(ROLE_AUTOMATIC, 0);
+    *child = future_alloc(0);
     if (unlikely(!*child))
         return fail_nomem(call);
     (*child)->upstream = parent;

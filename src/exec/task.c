@@ -104,7 +104,7 @@ static int make_task(const char *call, mfut_pool *pool, void *arg, struct task *
     int code = check_running(call);
     if (code)
         return code;
-    mfut_future *f = future_alloc(ROLE_AUTOMATIC, 0);
+    mfut_future *f = future_alloc(0);
     struct task *task = f ? cell_alloc() : NULL;
     if (!task) {
         future_discard(f);

@@ -344,7 +344,7 @@ int mfut_throttle_submit(mfut_throttle *t, size_t bytes, mfut_task_fn *launch, v
     if (code)
         return code;
     run_backlog_if_allowed(); /* first, since that may give slots back */
-    mfut_future *result = future_alloc(ROLE_AUTOMATIC, 0);
+    mfut_future *result = future_alloc(0);
     struct item *item = result ? cell_alloc() : NULL;
     if (!item || !book_place(t)) {
         future_discard(result);

@@ -53,7 +53,7 @@ static int prepare(const char *call, mfut_throttle *t, mfut_future **f, void **c
     int code = check_running(call);
     if (code)
         return code;
-    *f = future_alloc(ROLE_AUTOMATIC, FLAG_WATCHER_SPARE);
+    *f = future_alloc(FLAG_WATCHER_SPARE);
     *cell = *f ? cell_alloc() : NULL;
     if (!*cell) {
         future_discard(*f);

@@ -12,10 +12,10 @@ int mfut_create(mfut_future **f)
     int code = check_running(__func__);
     if (code)
         return code;
-    mfut_future *promise = future_alloc(ROLE_PROMISE, FLAG_PROMISE | FLAG_WATCHER_SPARE);
+    mfut_future *promise = future_alloc(FLAG_PROMISE | FLAG_WATCHER_SPARE);
     if (unlikely(!promise))
         return fail_nomem(__func__);
-    future_publish(promise, f);
+    future_publish_as(STATE_PROMISE, promise, f);
     return 0;
 }
 

@@ -14,21 +14,17 @@
 
 #include <mfut/work.h>
 
+/* The states from STATE_AUTOMATIC to STATE_LINKED are pending, and say who may set the future. */
 enum state {
     STATE_FREE,
-    STATE_PENDING,
-    STATE_ENDED,  /* exactly one agenda or thread has the duty to run its watchers */
-    STATE_SETTLED /* no watcher is left; attaching one makes it ENDED again */
-};
-
-/* Who may set a pending future. */
-enum role {
-    ROLE_AUTOMATIC,    /* nobody: it ends by itself */
-    ROLE_PROMISE,      /* anyone, with effect at once */
-    ROLE_RESULT,       /* anyone, with effect when its running function returns */
-    ROLE_STAGED_VALUE, /* a result with its outcome in place */
-    ROLE_STAGED_LINK,  /* a result with a hold on `upstream` */
-    ROLE_LINKED        /* its own watcher is on `upstream` */
+    STATE_AUTOMATIC,    /* nobody: it ends by itself */
+    STATE_PROMISE,      /* anyone, with effect at once */
+    STATE_RESULT,       /* anyone, with effect when its running function returns */
+    STATE_STAGED_VALUE, /* a result with its outcome in place */
+    STATE_STAGED_LINK,  /* a result with a hold on `upstream` */
+    STATE_LINKED,       /* its own watcher is on `upstream` */
+    STATE_ENDED,        /* exactly one agenda or thread has the duty to run its watchers */
+    STATE_SETTLED       /* no watcher is left; attaching one makes it ENDED again */
 };
 
 enum {
@@ -101,8 +97,7 @@ struct producer {
 struct mfut_future {
     spinlock lock;
     _Atomic uint8_t state;
-    _Atomic uint8_t role;
-    _Atomic uint8_t flags;
+    _Atomic uint16_t flags;
     uint32_t handles;         /* the application's references */
     uint32_t holds;           /* the library's */
     _Atomic uint32_t dossier; /* 0 for none, and in a free slot; guarded by the dossiers' mutex */
@@ -137,17 +132,16 @@ HOT_INLINE bool has_flag(const mfut_future *f, unsigned flags)
 /* Under the lock. The release pairs with mfut_cancel_requested. */
 HOT_INLINE void change_flags(mfut_future *f, unsigned set, unsigned clear)
 {
-    store_release(&f->flags, (uint8_t)((load_relaxed(&f->flags) | set) & ~clear));
+    store_release(&f->flags, (uint16_t)((load_relaxed(&f->flags) | set) & ~clear));
 }
 
 /* A future that no thread can see yet: fill it in, then call future_publish or future_discard. */
-HOT_INLINE mfut_future *future_alloc(enum role role, unsigned flags)
+HOT_INLINE mfut_future *future_alloc(unsigned flags)
 {
     mfut_future *f = slot_alloc(SLAB_FUTURES);
     if (unlikely(!f))
         return NULL;
-    store_relaxed(&f->role, (uint8_t)role);
-    store_relaxed(&f->flags, (uint8_t)flags);
+    store_relaxed(&f->flags, (uint16_t)flags);
     f->holds = 0;
     f->watchers.first = NULL;
     f->upstream = NULL;
@@ -173,15 +167,20 @@ COLD void mfi_trace_creation(mfut_future *f);
 
 /* Makes f pending, and puts a handle out unless that is declined. From here on mfut_finalize may
  * find and cancel it; the release pairs with mfi_future_try_hold. */
-HOT_INLINE void future_publish(mfut_future *f, mfut_future **handle)
+HOT_INLINE void future_publish_as(enum state state, mfut_future *f, mfut_future **handle)
 {
     f->handles = handle != NULL;
     if (is_tracing())
         mfi_trace_creation(f);
     tally(TALLY_CREATED);
-    store_release(&f->state, STATE_PENDING);
+    store_release(&f->state, (uint8_t)state);
     if (handle)
         *handle = f;
+}
+
+HOT_INLINE void future_publish(mfut_future *f, mfut_future **handle)
+{
+    future_publish_as(STATE_AUTOMATIC, f, handle);
 }
 
 /* Output handles are NULL unless the call succeeds. */

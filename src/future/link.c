@@ -43,12 +43,12 @@ void mfi_link_break(mfut_future *f, struct outcome outcome)
     mfi_future_unhold(source);
 }
 
-/* Under the lock, before the role says so: the watcher is on no list yet. */
+/* Under the lock, before the state says so: the watcher is on no list yet. */
 static void become_linked(mfut_future *f)
 {
     f->own.watcher.node.previous = NULL;
     change_flags(f, 0, FLAG_WATCHER_SPARE | FLAG_WATCHER_LENT);
-    store_relaxed(&f->role, ROLE_LINKED);
+    store_relaxed(&f->state, STATE_LINKED);
 }
 
 void mfi_result_attach_link(mfut_future *result)
@@ -141,8 +141,8 @@ int mfut_set_from(mfut_future *f, mfut_future *source)
         return code;
     }
     f->upstream = source;
-    if (load_relaxed(&f->role) == ROLE_RESULT) {
-        store_relaxed(&f->role, ROLE_STAGED_LINK); /* which keeps the hold */
+    if (load_relaxed(&f->state) == STATE_RESULT) {
+        store_relaxed(&f->state, STATE_STAGED_LINK); /* which keeps the hold */
         spin_unlock(&f->lock);
         return 0;
     }

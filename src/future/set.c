@@ -25,8 +25,8 @@ HOT_INLINE int lock_to_set(const char *call, mfut_future *f)
 
 HOT_INLINE void commit_and_unlock(mfut_future *f)
 {
-    if (load_relaxed(&f->role) == ROLE_RESULT) {
-        store_relaxed(&f->role, ROLE_STAGED_VALUE);
+    if (load_relaxed(&f->state) == STATE_RESULT) {
+        store_relaxed(&f->state, STATE_STAGED_VALUE);
         spin_unlock(&f->lock);
     } else {
         end_and_notify(f);
@@ -183,9 +183,9 @@ bool mfi_result_close(mfut_future *result)
 {
     mfi_scope->producing = NULL;
     spin_lock(&result->lock);
-    bool unused = load_relaxed(&result->role) == ROLE_RESULT;
+    bool unused = load_relaxed(&result->state) == STATE_RESULT;
     if (unused)
-        store_relaxed(&result->role, ROLE_AUTOMATIC);
+        store_relaxed(&result->state, STATE_AUTOMATIC);
     spin_unlock(&result->lock);
     return !unused;
 }

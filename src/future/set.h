@@ -7,7 +7,7 @@
 /* Under the lock. */
 HOT_INLINE bool is_unset_promise(const mfut_future *f)
 {
-    return load_relaxed(&f->state) == STATE_PENDING && load_relaxed(&f->role) == ROLE_PROMISE;
+    return load_relaxed(&f->state) == STATE_PROMISE;
 }
 
 /* Fails a locked, unset promise whose last handle has gone. */
@@ -16,17 +16,17 @@ void mfi_abandon_and_unlock(mfut_future *promise);
 /* Under the lock: why f cannot be set, or 0. */
 HOT_INLINE int refusal_to_set(const mfut_future *f)
 {
-    enum role role = load_relaxed(&f->role);
-    if (unlikely(load_relaxed(&f->state) != STATE_PENDING))
-        return MFUT_ERR_ALREADY_SET;
-    if (unlikely(role > ROLE_RESULT))
-        return has_flag(f, FLAG_SHIELD) ? MFUT_ERR_STATE : MFUT_ERR_ALREADY_SET;
-    return likely(role != ROLE_AUTOMATIC) ? 0 : MFUT_ERR_STATE;
+    enum state state = load_relaxed(&f->state);
+    if (likely(state == STATE_PROMISE || state == STATE_RESULT))
+        return 0;
+    bool ends_by_itself =
+        state == STATE_AUTOMATIC || (state == STATE_LINKED && has_flag(f, FLAG_SHIELD));
+    return ends_by_itself ? MFUT_ERR_STATE : MFUT_ERR_ALREADY_SET;
 }
 
 COLD void mfi_explain_refusal(const char *call, int code);
 
-/* Has f, with ROLE_LINKED and its upstream in place, follow that upstream. Needs a scope. */
+/* Has f, with STATE_LINKED and its upstream in place, follow that upstream. Needs a scope. */
 void mfi_link_attach(mfut_future *f, mfut_future *source);
 
 /* Ends a linked future with `outcome`, unless its source's ending is already on the way. Needs a
@@ -44,7 +44,7 @@ HOT_INLINE unsigned result_open(mfut_future *result)
 {
     spin_lock(&result->lock);
     result->upstream = NULL;
-    store_relaxed(&result->role, ROLE_RESULT);
+    store_relaxed(&result->state, STATE_RESULT);
     spin_unlock(&result->lock);
     mfi_scope->producing = result;
     return mfi_last_error.serial;
@@ -62,7 +62,7 @@ void mfi_result_attach_link(mfut_future *result);
 /* Ends a future whose outcome is in place, or attaches the link that its function staged. */
 HOT_INLINE void result_apply(mfut_future *result)
 {
-    if (load_relaxed(&result->role) == ROLE_STAGED_LINK)
+    if (load_relaxed(&result->state) == STATE_STAGED_LINK)
         mfi_result_attach_link(result);
     else
         future_end(result);
@@ -74,9 +74,9 @@ HOT_INLINE void result_finish(mfut_future *result, int code, const mfut_future *
     struct scope *scope = mfi_scope;
     scope->producing = NULL;
     spin_lock(&result->lock);
-    enum role role = load_relaxed(&result->role);
-    if (likely(role == ROLE_STAGED_VALUE || (role == ROLE_RESULT && code == 0))) {
-        if (role == ROLE_RESULT)
+    enum state state = load_relaxed(&result->state);
+    if (likely(state == STATE_STAGED_VALUE || (state == STATE_RESULT && code == 0))) {
+        if (state == STATE_RESULT)
             result->outcome = (struct outcome){.form = FORM_INLINE};
         if (end_and_unlock(result))
             agenda_add_future(&scope->agenda, result);

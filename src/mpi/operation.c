@@ -150,7 +150,7 @@ HOT_INLINE int prepare(const char *call, enum form_of_operation form, struct ope
         code = check_room_for_request(call);
     if (code)
         return code;
-    mfut_future *f = future_alloc(ROLE_AUTOMATIC, FLAG_WATCHER_SPARE);
+    mfut_future *f = future_alloc(FLAG_WATCHER_SPARE);
     struct operation *operation = f ? cell_alloc() : NULL;
     if (unlikely(!operation)) {
         future_discard(f);

@@ -204,7 +204,7 @@ int mfut_probe_recv(int source, int tag, MPI_Comm comm, mfut_future **f)
     if (code)
         return code;
 
-    mfut_future *result = future_alloc(ROLE_AUTOMATIC, FLAG_WATCHER_SPARE);
+    mfut_future *result = future_alloc(FLAG_WATCHER_SPARE);
     struct probe *probe = result ? heap_alloc(sizeof *probe) : NULL;
     if (!probe) {
         future_discard(result);

@@ -35,7 +35,7 @@ static int make_deadline(const char *call, const struct producer_type *type, dou
         code = check_running(call);
     if (code)
         return code;
-    mfut_future *f = future_alloc(ROLE_AUTOMATIC, 0);
+    mfut_future *f = future_alloc(0);
     struct deadline *deadline = f ? cell_alloc() : NULL;
     if (!deadline || !mfi_timer_reserve()) {
         if (deadline)

@@ -54,7 +54,7 @@ int mfut_from_poll(mfut_task_fn *poll, void *arg, mfut_future **f)
     int code = check_running(__func__);
     if (code)
         return code;
-    mfut_future *result = future_alloc(ROLE_AUTOMATIC, 0);
+    mfut_future *result = future_alloc(0);
     struct poll *state = result ? cell_alloc() : NULL;
     if (!state) {
         future_discard(result);

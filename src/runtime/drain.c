@@ -19,8 +19,8 @@ struct census {
 /* Under the lock. */
 static bool only_waits(const mfut_future *f)
 {
-    enum role role = load_relaxed(&f->role);
-    if (future_has_ended(f) || (role != ROLE_AUTOMATIC && role != ROLE_LINKED))
+    enum state state = load_relaxed(&f->state);
+    if (future_has_ended(f) || (state != STATE_AUTOMATIC && state != STATE_LINKED))
         return false;
     return f->upstream || (f->producer && f->producer->type->is_passive);
 }
@@ -54,7 +54,7 @@ static void abandon_early(void)
 static void break_link(mfut_future *f, void *unused)
 {
     (void)unused;
-    if (load_relaxed(&f->role) == ROLE_LINKED)
+    if (load_relaxed(&f->state) == STATE_LINKED)
         mfi_link_break(f, outcome_of_literal(MFUT_ERR_ABANDONED,
                                              "abandoned: the future was waiting for itself"));
 }

@@ -79,19 +79,17 @@ static const char *stage_of(mfut_future *f)
 {
     spin_lock(&f->lock);
     enum state state = load_relaxed(&f->state);
-    enum role role = load_relaxed(&f->role);
-    const char *queued = state == STATE_PENDING && !f->upstream && f->producer
-                             ? f->producer->type->while_queued
-                             : NULL;
+    const char *queued =
+        state < STATE_ENDED && !f->upstream && f->producer ? f->producer->type->while_queued : NULL;
     spin_unlock(&f->lock);
-    if (state != STATE_PENDING)
+    if (state >= STATE_ENDED)
         return state == STATE_ENDED ? ": ended, but its callbacks have not all run"
                                     : ": just ended";
-    if (role == ROLE_PROMISE)
+    if (state == STATE_PROMISE)
         return ": unset";
-    if (role == ROLE_LINKED)
+    if (state == STATE_LINKED)
         return ": linked";
-    if (role != ROLE_AUTOMATIC)
+    if (state != STATE_AUTOMATIC)
         return ": running";
     return queued ? queued : "";
 }

@@ -77,9 +77,9 @@ void mfut_ext_schedule(mfut_ext_hook *hook)
 
 mfut_future *mfut_ext_promise(void)
 {
-    mfut_future *promise = future_alloc(ROLE_PROMISE, FLAG_PROMISE);
+    mfut_future *promise = future_alloc(FLAG_PROMISE);
     if (promise)
-        future_publish(promise, &promise);
+        future_publish_as(STATE_PROMISE, promise, &promise);
     return promise;
 }
 
@@ -88,7 +88,7 @@ int mfut_ext_call(const char *call, mfut_task_fn *fn, void *arg, mfut_future **f
     int code = check_running(call);
     if (code)
         return code;
-    mfut_future *result = future_alloc(ROLE_AUTOMATIC, FLAG_HANDLES_CALL);
+    mfut_future *result = future_alloc(FLAG_HANDLES_CALL);
     if (unlikely(!result))
         return fail_nomem(call);
     struct scope scope;
@@ -133,7 +133,7 @@ mfut_future *mfut_ext_prepare(const mfut_ext_work_type *type, mfut_ext_work **wo
 {
     static const struct producer_type foreign = {
         .describe = describe_work, .cancel = cancel_work, .dispose = free_work};
-    mfut_future *f = future_alloc(ROLE_AUTOMATIC, FLAG_WATCHER_SPARE);
+    mfut_future *f = future_alloc(FLAG_WATCHER_SPARE);
     struct foreign_work *made = f ? cell_alloc() : NULL;
     if (unlikely(!made)) {
         future_discard(f);

@@ -34,8 +34,8 @@ static void add_vertex(mfut_future *f, void *arg)
     struct snapshot *snapshot = arg;
     spin_lock(&f->lock);
     enum state state = load_relaxed(&f->state);
-    const mfut_future *upstream = state == STATE_PENDING ? f->upstream : NULL;
-    struct producer *producer = state == STATE_PENDING ? f->producer : NULL;
+    const mfut_future *upstream = state < STATE_ENDED ? f->upstream : NULL;
+    struct producer *producer = state < STATE_ENDED ? f->producer : NULL;
     spin_unlock(&f->lock);
     if (state == STATE_SETTLED)
         return;
