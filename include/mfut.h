@@ -10,7 +10,7 @@
  *   future that an operation puts out may be declined with NULL; the operation still runs.
  * - Releasing a handle never cancels work and never frees what a running operation still uses.
  * - Before mfut_init, and once the last mfut_finalize has begun, creating anything is
- *   MFUT_ERR_STATE.
+ *   MFUT_ERR_STATE, except for the tasks and callbacks that finalizing lets run to their end.
  * - An options or statistics struct starts with struct_size, which the caller sets to its sizeof.
  *   Such structs only grow at their end. Zero in any other field, or NULL options, is the default.
  * - Every call is thread-safe. Below MPI_THREAD_MULTIPLE, the mfut calls of MPI's main thread count

@@ -114,7 +114,6 @@ hook, so only the wrappers let MPI_Wait drive futures. Leave the option out, or 
   [DEFAULT_PMPI_LIBS=$PMPI_LIBS
    summary_pmpi="yes (linked with mfut, since this MPI has no poll hook)"])
 AM_CONDITIONAL([NEEDS_PMPI], [test -n "$DEFAULT_PMPI_LIBS"])
-AM_CONDITIONAL([NEEDS_STATIC_PMPI], [test -n "$DEFAULT_PMPI_LIBS" && test "$enable_shared" = no])
 AC_SUBST([PMPI_LIBS])
 AC_SUBST([DEFAULT_PMPI_LIBS])
 AC_SUBST([KEEP_LIBS_LDFLAGS])

@@ -24,6 +24,7 @@ libmfut_la_SOURCES = \
 	src/base/timeline.c \
 	src/base/timeline.h \
 	src/compose/collect.c \
+	src/compose/collect.h \
 	src/compose/shield.c \
 	src/compose/then.c \
 	src/exec/pool.c \
@@ -36,6 +37,8 @@ libmfut_la_SOURCES = \
 	src/future/behind.h \
 	src/future/cancel.c \
 	src/future/cancel.h \
+	src/future/closing.c \
+	src/future/closing.h \
 	src/future/describe.c \
 	src/future/describe.h \
 	src/future/dossier.c \
@@ -66,6 +69,8 @@ libmfut_la_SOURCES = \
 	src/grequest/drive.h \
 	src/grequest/quirks.c \
 	src/grequest/quirks.h \
+	src/grequest/raise.c \
+	src/grequest/raise.h \
 	src/grequest/request.c \
 	src/grequest/request.h \
 	src/grequest/status.h \

@@ -45,7 +45,9 @@ enum { MFUT_REQUEST_QUIET = 1 };
  * and the program reads the outcome from the future.
  *
  * Errors: MFUT_ERR_LIMIT past MFUT_MAX_REQUESTS; MFUT_ERR_STATE if nothing could drive the request.
- * On failure *request is MPI_REQUEST_NULL. */
+ * On failure *request is MPI_REQUEST_NULL, which a wait would take for success. So unless the
+ * request was to be quiet, the failure also meets MPI's error handler, as a failed request does. On
+ * a thread that may not call MPI, that happens at the next progress. */
 MFUT_API int mfut_request(mfut_future *f, unsigned flags, MPI_Request *request);
 
 /** Turn the handle of a future into an MPI request.

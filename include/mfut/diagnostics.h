@@ -50,12 +50,14 @@ typedef void mfut_unseen_fn(const mfut_unseen_failure *failure, void *arg);
 
 /** Choose what is done about failures that nobody looked at.
  *
- * A failure is looked at when a call gives its code, message or status, or when it fails an MPI
- * request. Looking at a collection's failure counts for all its inputs. A failure that passes along
- * a chain or a link counts once, and a then function that returns its parent's code fails anew. If
- * none of that has happened when the last future that has the failure is freed, fn runs, as a
- * callback does. Cancellations are never reported, and an abandoned promise only if something was
- * waiting for it before mfut_finalize. Nor is a failure for whose message there was no memory.
+ * A failure is looked at when a call gives its code, message or status, or when MPI reports it for
+ * a request. Looking at a collection's failure counts for all its inputs. A failure that passes
+ * along a chain or a link counts once, and a then function that returns its parent's code fails
+ * anew. If none of that has happened when the last future that has the failure is freed, or by the
+ * end of the last mfut_finalize, fn runs, as a callback does. A cancellation is reported only for a
+ * task, a launch or a remote call that finalizing cut short, and an abandoned promise only if
+ * something was waiting for it before mfut_finalize. Failures for whose messages there was no
+ * memory get one report together, when finalizing.
  *
  * With NULL, the default, they are printed to stderr: the first 100, and then one in 1,000. There
  * is one handler in a process. Any thread may call this, at any time; a report that another thread

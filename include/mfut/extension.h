@@ -109,6 +109,7 @@ typedef struct mfut_ext_work_type {
     const char *kind;
     void (*describe)(const mfut_ext_work *work, mfut_ext_description *description);
     void (*cancel)(mfut_future *f, const mfut_ext_work *work);
+    bool is_accepted; /* finalizing does not cancel it, and reports it if it ends as cancelled */
 } mfut_ext_work_type;
 
 /* A future that only the extension can end. It prepares one; then it either discards it or starts
@@ -186,6 +187,9 @@ typedef struct mfut_ext_source {
     /* Part of every pass of progress, so it may be re-entered, and run on several threads. Tells
      * whether it got anything done. */
     bool (*poll)(struct mfut_ext_source *source);
+    /* Called over and over by the last mfut_finalize, which goes on while it gives true. May be
+     * NULL. */
+    bool (*drain)(struct mfut_ext_source *source);
     /* Called by the last mfut_finalize, once every future has ended. */
     void (*finalize)(struct mfut_ext_source *source);
     struct mfut_ext_source *next; /* the core's */
@@ -194,6 +198,12 @@ typedef struct mfut_ext_source {
 /* Adds a source, whose memory must last for the life of the process. Adding it again does nothing.
  */
 MFUT_API void mfut_ext_add_source(mfut_ext_source *source);
+
+/* For a source's drain function: its work has got further, so late work is given more time. */
+MFUT_API void mfut_ext_renew_patience(void);
+
+/* Reports lost work that has no future, as an unseen failure. */
+MFUT_API void mfut_ext_report_loss(int code, const char *message);
 
 /* Says that a source has begun (1) or ceased (-1) to need polling even when no future is pending,
  * and whether its poll lets MPI progress. */
@@ -211,6 +221,9 @@ MFUT_API mfut_ext_need mfut_ext_need_to_drive(void);
 
 /* One pass of progress for a thread that is about to test `requests`, which may be NULL. */
 MFUT_API void mfut_ext_drive(int count, const MPI_Request requests[], bool blocking);
+
+/* If the request is a future's and pending, completes it, so that MPI_Request_free does free it. */
+MFUT_API void mfut_ext_before_request_free(MPI_Request handle);
 
 MFUT_API void mfut_ext_empty_status(MPI_Status *status);
 

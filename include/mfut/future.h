@@ -104,9 +104,10 @@ MFUT_API int mfut_wait(mfut_future *f);
 
 /** Wait as mfut_wait does, for a limited time.
  *
- * Returns MFUT_ERR_PENDING if the time ran out; the future is not affected. 0 seconds tests, with
- * one pass of progress, and INFINITY waits without a limit. A limited wait for the result of a
- * function that this thread is running just runs out. */
+ * Returns MFUT_ERR_PENDING if the time ran out; the future is not affected. Callbacks that are
+ * ready by then are left for the next progress. 0 seconds tests, with one whole pass of progress,
+ * and INFINITY waits without a limit. A limited wait for the result of a function that this thread
+ * is running just runs out. */
 MFUT_API int mfut_wait_for(mfut_future *f, double seconds);
 
 /** Wait until all futures have succeeded, or one has not.
@@ -218,8 +219,11 @@ MFUT_API int mfut_shield(mfut_future *source, mfut_future **f);
 /** Replace a handle by that of a child that runs a function on success.
  *
  * This is mfut_then and a release of the parent, except that a failed or cancelled parent skips fn
- * and fails the child with its code and message. Use mfut_defer to free arg in either case. If the
- * call fails, *f is unchanged. */
+ * and fails the child with its code and message. Use mfut_defer to free arg in either case.
+ *
+ * If the call fails, *f is unchanged, but has lost a step: whatever is then chained to it or linked
+ * to it fails, and so does any request that depends on it. Chaining the same fn and arg again, on
+ * the same thread, mends that. */
 MFUT_API int mfut_chain(mfut_future **f, mfut_then_fn *fn, void *arg);
 
 /** Link a future to a source, and give up the handle of the source.

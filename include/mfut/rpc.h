@@ -85,7 +85,8 @@ MFUT_API int mfut_rpc_start(mfut_rpc *rpc);
  * referenced are then let go. Their handles give MFUT_ERR_STATE from then on, and must still be
  * released.
  *
- * mfut_finalize closes an rpc that was not shut down, without waiting for other ranks.
+ * mfut_finalize closes an rpc that was not shut down, once this rank's own calls have been
+ * answered, or no answer has come for 3 seconds.
  *
  * Errors: MFUT_ERR_STATE from a callback or a task; MFUT_ERR_MPI, after which rpc is freed too. */
 MFUT_API int mfut_rpc_shutdown(mfut_rpc *rpc);

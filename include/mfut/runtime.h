@@ -84,10 +84,13 @@ MFUT_API int mfut_init(const mfut_options *options);
 
 /** Undo one mfut_init.
  *
- * The last call cancels every pending future, fails unset promises with MFUT_ERR_ABANDONED, waits
- * for what cannot be stopped (a send, a collective, a poll), and runs every callback. Handles and
- * requests still held can be read, waited on and released afterwards. MPI_Finalize does all this
- * if the program has not.
+ * The last call runs queued tasks, throttled launches and remote calls, which may start what they
+ * need, and waits for sends and collectives. It cancels receives and timers, asks running tasks and
+ * polls to cancel, fails unset promises with MFUT_ERR_ABANDONED, and runs every callback. A loop
+ * that keeps starting work is ended with MFUT_ERR_STATE. Work that was cut short, and failures that
+ * nobody has looked at, go to the handler of mfut_set_unseen_handler. Handles and requests still
+ * held can be read, waited on and released afterwards. MPI_Finalize does all this if the program
+ * has not.
  *
  * Errors: MFUT_ERR_STATE without a matching mfut_init, or from a callback; MFUT_ERR_THREAD for the
  * last call on a thread that may not call MPI. */

@@ -28,7 +28,8 @@ MFUT_API int mfut_after(double seconds, mfut_future **f);
  *
  * At the deadline the source is cancelled. f ends when the source does, and as it does, except that
  * this cancellation is reported as MFUT_ERR_TIMEOUT. To walk away from work that cannot be stopped,
- * shield it first. A deadline that is met leaves nothing behind. */
+ * shield it first. A deadline that is met leaves nothing behind. If it passes while nothing
+ * drives progress, what has arrived by then is taken in first. */
 MFUT_API int mfut_with_timeout(mfut_future *source, double seconds, mfut_future **f);
 
 /* Threads that run the application's functions. Those may call MPI only under MPI_THREAD_MULTIPLE.

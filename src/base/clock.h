@@ -18,10 +18,15 @@ static inline int64_t clock_now(void)
     return now.tv_sec * SECOND + now.tv_nsec;
 }
 
-/* The time `seconds` from now, never rounded down. Past a century it is NEVER. */
+/* Never rounded down. Past a century it is NEVER. */
+static inline int64_t time_after(int64_t start, double seconds)
+{
+    return seconds > 3e9 ? NEVER : start + (int64_t)(seconds * 1e9 + 0.999);
+}
+
 static inline int64_t clock_after(double seconds)
 {
-    return seconds > 3e9 ? NEVER : clock_now() + (int64_t)(seconds * 1e9 + 0.999);
+    return time_after(clock_now(), seconds);
 }
 
 static inline int64_t earlier_of(int64_t a, int64_t b)

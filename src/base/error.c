@@ -82,3 +82,12 @@ void mfi_record_error(int code, const char *format, ...)
     mfi_vrecord_error(code, format, arguments);
     va_end(arguments);
 }
+
+void mfi_explain_missing_future(const char *call)
+{
+    static const char lead[] = "; the last call to fail said: ";
+    const char *earlier = mfut_last_error();
+    const char *quoted = strstr(earlier, lead);
+    const char *cause = quoted ? quoted + strlen(lead) : earlier;
+    mfi_record_error(MFUT_ERR_ARG, "%s: the future is NULL%s%s", call, cause[0] ? lead : "", cause);
+}

@@ -23,6 +23,11 @@ COLD void mfi_vrecord_error(int code, const char *format, va_list arguments) MFU
 #define fail_null(call, argument) fail(MFUT_ERR_ARG, "%s: %s is NULL", call, argument)
 #define fail_nomem(call) fail(MFUT_ERR_NOMEM, "%s: out of memory", call)
 
+/* For a handle that is NULL. Most likely the call that should have made it failed unchecked, so the
+ * message quotes that first cause. */
+COLD void mfi_explain_missing_future(const char *call);
+#define fail_missing_future(call) (mfi_explain_missing_future(call), MFUT_ERR_ARG)
+
 /* For an answer that loops get all the time: `text` is a literal, and nothing is copied. */
 static inline int fail_quickly(int code, const char *text)
 {

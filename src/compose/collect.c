@@ -1,4 +1,5 @@
-/* Futures of all, or of any, of a list. */
+#include "compose/collect.h"
+
 #include "future/cancel.h"
 #include "future/fence.h"
 #include "future/read.h"
@@ -49,6 +50,33 @@ static void release_inputs(void *pointer)
     for (size_t i = 0; i < collection->count; i++) {
         fetch_ahead(collection, i);
         future_unhold(collection->inputs[i]);
+    }
+}
+
+static struct collection *failed_all_of(const mfut_future *f)
+{
+    struct collection *collection = mfut_ext_owned(f, &collection_kind);
+    return collection && collection->needs_all && f->outcome.code ? collection : NULL;
+}
+
+/* A box's `disposal` is unused while the box is held, and links the stack of those to visit. */
+void mfi_note_inputs_seen(mfut_future *f)
+{
+    struct collection *collection = failed_all_of(f);
+    if (!collection || !load_relaxed(&collection->box->seen))
+        return;
+    collection->box->disposal.next = NULL;
+    for (struct job *stack = &collection->box->disposal; stack;) {
+        collection = container_of(stack, struct box, disposal)->owned;
+        stack = stack->next;
+        for (size_t i = 0; i < collection->count; i++) {
+            struct collection *inner = failed_all_of(collection->inputs[i]);
+            if (inner && !load_relaxed(&inner->box->seen)) {
+                inner->box->disposal.next = stack;
+                stack = &inner->box->disposal;
+            }
+            outcome_note_seen(&collection->inputs[i]->outcome);
+        }
     }
 }
 
@@ -139,6 +167,8 @@ HOT_INLINE bool attach_entry(struct collection *collection, size_t index,
     *entry = (struct entry){.watcher.type = type, .collection = collection};
     spin_lock(&input->lock);
     input->holds++;
+    if (unlikely(inherited_flags(input))) /* no other thread can see the collection's future yet */
+        change_flags(collection->producer.future, inherited_flags(input), 0);
     bool pending = !future_has_ended(input);
     if (pending)
         list_append(&input->watchers, &entry->watcher.node);

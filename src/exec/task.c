@@ -71,11 +71,12 @@ static void free_task(struct producer *producer)
 static const struct producer_type task_type = {.kind = "task",
                                                .while_queued = ": queued in its pool",
                                                .cancel = cancel_task,
-                                               .dispose = free_task};
+                                               .dispose = free_task,
+                                               .is_accepted = true};
 
 static bool run_if_queued(struct producer *producer, void *pool)
 {
-    if (producer->type != &task_type || task_of(producer)->pool != pool ||
+    if (producer->type != &task_type || task_of(producer)->pool != pool || !has_time_for_more() ||
         !mfi_pool_dequeue(task_of(producer), false))
         return false;
     mfi_task_run(task_of(producer));
@@ -144,7 +145,7 @@ static void enqueue_child(struct watcher *watcher, mfut_future *parent)
     task->parent = parent;
     spin_lock(&child->lock);
     child->upstream = NULL;
-    task->must_run = has_flag(child, FLAG_CANCEL_REQUESTED);
+    task->must_run = program_cancelled(child);
     spin_unlock(&child->lock);
     mfi_pool_enqueue(task);
 }
@@ -161,6 +162,7 @@ int mfut_then_on(mfut_pool *pool, mfut_future *parent, mfut_then_fn *fn, void *a
     if (code)
         return code;
     mfut_future *f = task->producer.future;
+    change_flags(f, inherited_flags(parent), 0);
     f->upstream = parent;
     f->own.watcher.type = &relay;
     f->own.then = fn;

@@ -98,7 +98,7 @@ static void launch_and_unlock(mfut_throttle *t, struct item *item)
     spin_unlock(&t->lock);
     if (is_tracing() && waited)
         mfi_trace_queueing("throttle", result);
-    if (has_flag(result, FLAG_CANCEL_REQUESTED)) {
+    if (program_cancelled(result)) {
         future_end_with(result, outcome_cancelled());
         return;
     }
@@ -335,7 +335,8 @@ int mfut_throttle_submit(mfut_throttle *t, size_t bytes, mfut_task_fn *launch, v
     static const struct producer_type type = {.kind = "launch",
                                               .while_queued = ": queued in its throttle",
                                               .cancel = cancel_item,
-                                              .dispose = free_item};
+                                              .dispose = free_item,
+                                              .is_accepted = true};
     static const struct watcher_type first = {give_slot_back, WATCHER_CALLBACK};
     clear_output(f);
     if (!t || !launch)

@@ -65,8 +65,10 @@ static int prepare(const char *call, mfut_throttle *t, mfut_future **f, void **c
 
 int mfut_throttle_ready(mfut_throttle *t, mfut_future **f)
 {
-    static const struct producer_type type = {
-        .kind = "room in a throttle", .cancel = cancel_room_waiter, .dispose = free_room_waiter};
+    static const struct producer_type type = {.kind = "room in a throttle",
+                                              .cancel = cancel_room_waiter,
+                                              .dispose = free_room_waiter,
+                                              .is_passive = true};
     mfut_future *ready = NULL;
     void *cell = NULL;
     clear_output(f);

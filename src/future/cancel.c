@@ -24,14 +24,22 @@ static void schedule_cancellation(mfut_future *f)
 static bool mark(mfut_future *f)
 {
     spin_lock(&f->lock);
-    bool news = !future_has_ended(f) && !has_flag(f, FLAG_CANCEL_REQUESTED);
+    bool news = !future_has_ended(f) && !program_cancelled(f);
     if (news) {
-        change_flags(f, FLAG_CANCEL_REQUESTED, 0);
-        if (f->producer && f->producer->type->cancel)
+        bool told = producer_hears_cancel(f);
+        change_flags(f, FLAG_CANCEL_REQUESTED, FLAG_CLOSING_ASKED);
+        if (!told && producer_hears_cancel(f))
             schedule_cancellation(f);
     }
     spin_unlock(&f->lock);
     return news;
+}
+
+void mfi_ask_to_end(mfut_future *f)
+{
+    change_flags(f, FLAG_CANCEL_REQUESTED | FLAG_CLOSING_ASKED, 0);
+    if (producer_hears_cancel(f))
+        schedule_cancellation(f);
 }
 
 /* The next future that the request goes to, with a hold on it, or NULL. */

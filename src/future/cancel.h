@@ -10,6 +10,21 @@ void mfi_cancel(mfut_future *f);
 /* Passes on a request that f already has. */
 void mfi_cancel_upstream(mfut_future *f);
 
+/* Finalizing's request, for a locked, pending future that has had none. It goes no further than f.
+ * Needs a scope. */
+void mfi_ask_to_end(mfut_future *f);
+
+/* Whether f has a request to cancel that its producer acts on. Finalizing's does not take accepted
+ * work out of its queue, nor pass through a collection. */
+static inline bool producer_hears_cancel(const mfut_future *f)
+{
+    if (!has_flag(f, FLAG_CANCEL_REQUESTED) || !f->producer || !f->producer->type->cancel)
+        return false;
+    const struct producer_type *type = f->producer->type;
+    return program_cancelled(f) || has_flag(f, FLAG_PROMISE) ||
+           !(type->is_accepted || type->is_passive);
+}
+
 /* Publishing a future whose producer is then put where its cancel function looks for it:
  *
  *     start_future(&starting, f, handle);
@@ -34,7 +49,7 @@ static inline void start_future(struct starting *starting, mfut_future *f, mfut_
 static inline void finish_starting(struct starting *starting)
 {
     mfut_future *f = starting->future;
-    if (unlikely(has_flag(f, FLAG_CANCEL_REQUESTED)) && f->producer->type->cancel)
+    if (unlikely(producer_hears_cancel(f)))
         f->producer->type->cancel(f->producer);
     mfi_future_unhold(f);
     scope_leave(&starting->scope);

@@ -88,6 +88,18 @@ void mfi_dossier_close(mfut_future *f)
     pthread_mutex_unlock(&mutex);
 }
 
+void mfi_name_failure(mfut_future *f)
+{
+    struct box *box = outcome_box(&f->outcome);
+    if (!box || !box->failure)
+        return;
+    pthread_mutex_lock(&mutex);
+    const struct dossier *dossier = mfi_dossier_of(f);
+    if (dossier && dossier->name && !box->name)
+        box->name = strdup(dossier->name);
+    pthread_mutex_unlock(&mutex);
+}
+
 bool mfi_copy_name(const mfut_future *f, char *name, size_t size)
 {
     if (!load_relaxed(&f->dossier))

@@ -26,6 +26,9 @@ void mfi_dossiers_visit(void (*visit)(struct dossier *dossier));
 /* For a future that has a dossier, and is being freed. */
 void mfi_dossier_close(mfut_future *f);
 
+/* Gives the failure of a held, ended future its name, as freeing the future would. */
+void mfi_name_failure(mfut_future *f);
+
 /* Copies as much of a held future's name as fits. False if it has none. */
 bool mfi_copy_name(const mfut_future *f, char *name, size_t size);
 

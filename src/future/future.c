@@ -1,6 +1,7 @@
 /* Creating, referring to and freeing futures. */
 #include "future/future.h"
 
+#include "future/closing.h"
 #include "future/dossier.h"
 #include "future/set.h"
 
@@ -44,6 +45,8 @@ void mfi_future_free_slow(mfut_future *f)
 {
     struct box *box = outcome_box(&f->outcome);
     struct producer *producer = f->producer;
+    if (unlikely(has_flag(f, FLAG_CLOSING_MET)))
+        mfi_report_if_cut_short(f);
     if (unlikely(load_relaxed(&f->dossier)))
         mfi_dossier_close(f);
     slot_free(SLAB_FUTURES, f);

@@ -35,7 +35,14 @@ enum {
     FLAG_HANDLER_RUNNING = 16, /* whoever runs the cancel handler will run the watchers too */
     FLAG_PROMISE = 32,         /* made by mfut_create */
     FLAG_RELAYS_TAKEN = 64,
-    FLAG_HANDLES_CALL = 128 /* made by mfut_ext_call */
+    FLAG_HANDLES_CALL = 128, /* made by mfut_ext_call */
+    FLAG_LOST_STEP = 256,    /* an mfut_chain on it, or on a future that it waits for, failed */
+
+    /* These are for finalizing: see future/closing.h. */
+    FLAG_CLOSING_ASKED = 512,  /* the request to cancel is finalizing's alone */
+    FLAG_CLOSING_MET = 1024,   /* it was pending while finalizing */
+    FLAG_CLOSING_FRESH = 2048, /* the next sweep spares it */
+    FLAG_GENERATION_ONE = 4096 /* the lowest bit of a number */
 };
 
 /* Watchers run in the order attached, with one exception. Where callbacks have to wait, for
@@ -82,8 +89,9 @@ struct producer_type {
     const char *while_queued; /* what a dump adds while it has no upstream and is not running */
     bool needs_all_inputs;
     bool cancel_is_callback;
-    bool is_polled;  /* it is the first member of a struct pollable */
-    bool is_passive; /* it does nothing but wait for other futures */
+    bool is_polled;   /* it is the first member of a struct pollable */
+    bool is_passive;  /* it does nothing but wait for other futures */
+    bool is_accepted; /* finalizing lets it run to its end, and reports it if it does not */
 };
 
 struct producer {
@@ -135,12 +143,36 @@ HOT_INLINE void change_flags(mfut_future *f, unsigned set, unsigned clear)
     store_release(&f->flags, (uint16_t)((load_relaxed(&f->flags) | set) & ~clear));
 }
 
+/* Whether the program has asked to cancel f. Unlike finalizing's request, that one skips queued
+ * work, and travels on to what f waits for. */
+HOT_INLINE bool program_cancelled(const mfut_future *f)
+{
+    return (load_relaxed(&f->flags) & (FLAG_CANCEL_REQUESTED | FLAG_CLOSING_ASKED)) ==
+           FLAG_CANCEL_REQUESTED;
+}
+
+/* What a new future inherits from one that it waits for. */
+HOT_INLINE unsigned inherited_flags(const mfut_future *f)
+{
+    return load_relaxed(&f->flags) & FLAG_LOST_STEP;
+}
+
+/* The outcome of an ended future, for one that ends as it does. */
+HOT_INLINE struct outcome future_share_outcome(const mfut_future *f)
+{
+    return unlikely(has_flag(f, FLAG_LOST_STEP)) && f->outcome.code == 0
+               ? mfi_outcome_of_lost_step()
+               : outcome_share(&f->outcome);
+}
+
 /* A future that no thread can see yet: fill it in, then call future_publish or future_discard. */
 HOT_INLINE mfut_future *future_alloc(unsigned flags)
 {
     mfut_future *f = slot_alloc(SLAB_FUTURES);
     if (unlikely(!f))
         return NULL;
+    if (unlikely(load_relaxed(&mfi_policy.phase) != PHASE_RUNNING))
+        flags |= mfi_flags_of_late_future();
     store_relaxed(&f->flags, (uint16_t)flags);
     f->holds = 0;
     f->watchers.first = NULL;

@@ -8,22 +8,82 @@ enum { CYCLE_SEARCH_STEPS = 64 };
 
 static void follow(struct watcher *watcher, mfut_future *source)
 {
-    future_end_with(container_of(watcher, mfut_future, own.watcher),
-                    outcome_share(&source->outcome));
+    future_end_with(container_of(watcher, mfut_future, own.watcher), future_share_outcome(source));
 }
 
 static const struct watcher_type link_type = {follow, WATCHER_RELAY};
+
+/* Under the lock: the future that is linked to f by its first watcher, or NULL. */
+static mfut_future *first_follower(const mfut_future *f)
+{
+    struct node *first = f->watchers.first;
+    struct watcher *watcher = first ? container_of(first, struct watcher, node) : NULL;
+    return watcher && watcher->type == &link_type ? container_of(watcher, mfut_future, own.watcher)
+                                                  : NULL;
+}
+
+/* Under the lock, with one hold on `middle`: its follower, if passing the ending of `source` on to
+ * that is all that it is still good for. A shield's cancel looks for its watcher on its upstream,
+ * so shields stay where they are. */
+static mfut_future *sole_follower(const mfut_future *middle, const mfut_future *source)
+{
+    if (load_relaxed(&middle->state) != STATE_LINKED || middle->upstream != source ||
+        middle->handles || middle->holds != 1 || has_flag(middle, FLAG_SHIELD | FLAG_LOST_STEP) ||
+        (has_flag(middle, FLAG_PROMISE) && middle->producer /* a cancel handler */))
+        return NULL;
+    mfut_future *follower = first_follower(middle);
+    return follower && !list_next(&middle->watchers, middle->watchers.first) &&
+                   !has_flag(follower, FLAG_SHIELD)
+               ? follower
+               : NULL;
+}
+
+/* Takes out a future that stands idly between f and another, so that a loop which links each step
+ * to the next keeps none of its past steps. The caller is about to attach f, so none of the three
+ * can end meanwhile. Once the middle one counts as free, a cancel on its way up from the follower
+ * waits in mfi_future_hold_upstream for the new upstream. */
+static bool drop_idle_follower(mfut_future *f)
+{
+    spin_lock(&f->lock);
+    mfut_future *middle = first_follower(f);
+    spin_unlock(&f->lock);
+    if (!middle || !mfi_future_try_hold(middle))
+        return false;
+    spin_lock(&middle->lock);
+    mfut_future *follower = sole_follower(middle, f);
+    if (!follower) {
+        middle->holds--;
+        unlock_and_free_if_unused(middle);
+        return false;
+    }
+    middle->outcome = (struct outcome){.form = FORM_INLINE};
+    store_relaxed(&middle->state, STATE_FREE);
+    spin_unlock(&middle->lock);
+
+    spin_lock(&f->lock);
+    list_replace(&f->watchers, &middle->own.watcher.node, &follower->own.watcher.node);
+    spin_unlock(&f->lock);
+    spin_lock(&follower->lock);
+    follower->upstream = f;
+    spin_unlock(&follower->lock);
+    tally(TALLY_SETTLED);
+    tally(TALLY_FREED);
+    mfi_future_free_slow(middle);
+    return true;
+}
 
 /* The source is held meanwhile, by the caller or its caller. A cancel that came before the watcher
  * was attached could not break a shield, and may not have seen the upstream, so it is redone. */
 void mfi_link_attach(mfut_future *f, mfut_future *source)
 {
     future_hold(f);
+    while (drop_idle_follower(f))
+        continue;
     f->own.watcher.type = &link_type;
     if (!future_watch_before(source, STATE_ENDED, &f->own.watcher))
         follow(&f->own.watcher, source);
     spin_lock(&f->lock);
-    bool cancelled = has_flag(f, FLAG_CANCEL_REQUESTED);
+    bool cancelled = program_cancelled(f);
     if (unlikely(cancelled)) {
         spin_unlock(&f->lock);
         mfi_cancel_upstream(f);

@@ -3,6 +3,7 @@
 #define MFUT_FUTURE_OUTCOME_H
 
 #include "base/error.h"
+#include "base/list.h"
 #include "base/lock.h"
 #include "future/scope.h"
 
@@ -21,10 +22,11 @@ struct box {
     size_t fence_count;       /* 1 if its kind has a fence, and otherwise the length of `fences` */
     struct box **fences;
     struct job disposal;
-    int failure;       /* the code to report, if the box is freed unseen; or 0 */
-    atomic_bool seen;  /* this and the next are read after the last reference has gone */
-    char *name;        /* for that report; guarded by the dossiers' mutex */
-    MPI_Status status; /* if the outcome says so */
+    struct node tracked; /* with a `failure`, in the list of future/unseen.c */
+    int failure;         /* the code to report, if the box is freed unseen; or 0 */
+    atomic_bool seen;    /* this and the next are read after the last reference has gone */
+    char *name;          /* for that report; guarded by the dossiers' mutex */
+    MPI_Status status;   /* if the outcome says so */
     _Alignas(max_align_t) unsigned char payload[];
 };
 
@@ -120,6 +122,16 @@ struct outcome mfi_outcome_pass_failure(const struct outcome *failure);
 
 /* The same as a new failure, which is unseen even if the old one has been looked at. */
 struct outcome mfi_outcome_renew_failure(const struct outcome *failure);
+
+/* The same in a box that counts as seen, if there is memory. */
+COLD struct outcome mfi_outcome_of_quiet_failure(const struct outcome *failure);
+
+/* Gives up a reference to a failure's plain box where no callback may run. */
+COLD void mfi_failure_release_later(struct box *box);
+
+/* The first keeps this thread's last error as the cause that the second gives. */
+COLD void mfi_note_why_step_was_lost(void);
+COLD struct outcome mfi_outcome_of_lost_step(void);
 
 HOT_INLINE struct outcome outcome_share(const struct outcome *outcome)
 {

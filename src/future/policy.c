@@ -8,5 +8,5 @@ void mfi_explain_not_running(const char *call)
     mfi_record_error(MFUT_ERR_STATE, "%s: %s", call,
                      current_phase() == PHASE_CLOSING
                          ? "the last mfut_finalize has begun"
-                         : "called before mfut_init or after mfut_finalize");
+                         : "mfut_init was not called, or the last mfut_finalize was");
 }

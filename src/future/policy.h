@@ -30,15 +30,19 @@ HOT_INLINE bool may_run_callbacks(void)
 
 COLD void mfi_explain_not_running(const char *call);
 
+/* These two are for calls made while the library is not running: see future/closing.h. The first
+ * records why it gives false. */
+COLD bool mfi_may_start_late(const char *call);
+COLD unsigned mfi_flags_of_late_future(void);
+
+/* For calls that start something. */
 HOT_INLINE int check_running(const char *call)
 {
-    if (likely(current_phase() == PHASE_RUNNING))
-        return 0;
-    mfi_explain_not_running(call);
-    return MFUT_ERR_STATE;
+    return likely(current_phase() == PHASE_RUNNING) || mfi_may_start_late(call) ? 0
+                                                                                : MFUT_ERR_STATE;
 }
 
-/* For what is still allowed while the last mfut_finalize runs. */
+/* For what is always allowed while the last mfut_finalize runs. */
 HOT_INLINE int check_not_stopped(const char *call)
 {
     return likely(current_phase() != PHASE_STOPPED) ? 0 : check_running(call);

@@ -3,6 +3,7 @@
 #include "future/future.h"
 
 THREAD_LOCAL struct scope *mfi_scope;
+THREAD_LOCAL struct time_limit *mfi_time_limit;
 struct bell mfi_progress_bell = BELL_INITIALIZER;
 
 static spinlock backlog_lock; /* guards the backlog, changes to its flag, and stopping */
@@ -34,6 +35,17 @@ static void agenda_move(struct agenda *to, struct agenda *from)
     }
 }
 
+bool mfi_time_limit_allows_one_more(void)
+{
+    struct time_limit *limit = mfi_time_limit;
+    for (const struct scope *scope = mfi_scope; scope != limit->base; scope = scope->outer)
+        if (scope->notifying || scope->producing)
+            return true;
+    bool is_first = !limit->has_started_one;
+    limit->has_started_one = true;
+    return is_first || clock_now() < limit->deadline || current_phase() == PHASE_STOPPED;
+}
+
 void mfi_scope_run(struct scope *scope)
 {
     struct agenda *agenda = &scope->agenda;
@@ -44,8 +56,11 @@ void mfi_scope_run(struct scope *scope)
         if (!job)
             return;
         agenda->first_job = job->next;
-        if (!job->is_callback || may_run_callbacks() || !mfi_backlog_add_job(job))
+        if (!job->is_callback || (may_run_callbacks() && has_time_for_more()) ||
+            !mfi_backlog_add_job(job))
             job->run(job);
+        else
+            mfi_backlog_add_rest_if_late();
     }
 }
 
@@ -122,6 +137,12 @@ bool mfi_backlog_add_future(mfut_future *f)
     struct agenda work = {0};
     agenda_add_future(&work, f);
     return backlog_add(&work);
+}
+
+void mfi_backlog_add_rest_if_late(void)
+{
+    if (may_run_callbacks() && scope_has_work(mfi_scope))
+        backlog_add(&mfi_scope->agenda);
 }
 
 void mfi_scope_take_backlog(struct scope *scope)

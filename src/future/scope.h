@@ -8,7 +8,7 @@
 #define MFUT_FUTURE_SCOPE_H
 
 #include "base/bell.h"
-#include "base/error.h"
+#include "future/policy.h"
 
 #include <mfut/future.h>
 
@@ -34,6 +34,24 @@ struct scope {
 
 INTERNAL THREAD_LOCAL struct scope *mfi_scope;
 INTERNAL atomic_bool mfi_backlog_waits;
+
+/* A timed wait's limit on the callbacks and jobs that it starts; the rest go to the backlog. It
+ * does not hold for what a callback sets off by calls of its own. */
+struct time_limit {
+    int64_t deadline;
+    const struct scope *base; /* in which the wait was called */
+    bool has_started_one;     /* so that even the shortest waits get on */
+};
+
+INTERNAL THREAD_LOCAL struct time_limit *mfi_time_limit; /* NULL for none */
+
+COLD bool mfi_time_limit_allows_one_more(void);
+
+/* Asked before each piece of the application's work. */
+HOT_INLINE bool has_time_for_more(void)
+{
+    return likely(!mfi_time_limit) || mfi_time_limit_allows_one_more();
+}
 
 /* Rung when there is something new for the threads that drive progress. */
 INTERNAL struct bell mfi_progress_bell;
@@ -92,6 +110,9 @@ void mfi_job_schedule(struct job *job);
  * nothing, if the library is stopped. */
 bool mfi_backlog_add_job(struct job *job);
 bool mfi_backlog_add_future(mfut_future *f);
+
+/* After one of those: if time is up, the innermost scope's agenda follows in one piece. */
+void mfi_backlog_add_rest_if_late(void);
 
 /* Stops the library, unless the backlog still holds something. */
 bool mfi_stop_if_no_backlog(void);

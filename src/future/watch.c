@@ -55,6 +55,7 @@ static NOINLINE void hand_over_and_unlock(mfut_future *f)
     spin_unlock(&f->lock);
     if (!mfi_backlog_add_future(f))
         agenda_add_future(&mfi_scope->agenda, f);
+    mfi_backlog_add_rest_if_late();
     if (!relays)
         return;
     run_taken(f, relays);
@@ -65,7 +66,9 @@ HOT_INLINE void run_watchers_and_unlock(struct scope *scope, mfut_future *f)
 {
     while (f->watchers.first) {
         struct watcher *watcher = watcher_at(f->watchers.first);
-        if (unlikely(!may_run_callbacks()) && watcher->type->class == WATCHER_CALLBACK) {
+        if (unlikely(!may_run_callbacks() || mfi_time_limit) &&
+            watcher->type->class == WATCHER_CALLBACK &&
+            !(may_run_callbacks() && has_time_for_more())) {
             hand_over_and_unlock(f);
             return;
         }

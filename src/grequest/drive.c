@@ -2,6 +2,7 @@
 
 #include "grequest/directory.h"
 #include "grequest/quirks.h"
+#include "progress/budget.h"
 #include "progress/idle.h"
 #include "progress/pollable.h"
 #include "progress/progress.h"
@@ -131,4 +132,16 @@ void mfut_ext_drive(int count, const MPI_Request requests[], bool blocking)
                                          : mfi_progress_pass(&pass);
     mfi_mpi_grants--;
     mfi_idle_politely(active);
+}
+
+void mfut_ext_before_request_free(MPI_Request handle)
+{
+    struct request *request = NULL;
+    mfut_future *f = mfi_wrapped && load_relaxed(&mfi_live_requests)
+                         ? mfi_directory_find(handle, &request)
+                         : NULL;
+    if (f) {
+        mfi_request_detach(request, f);
+        mfi_future_unhold(f);
+    }
 }

@@ -16,9 +16,6 @@
 #define BUILT_FOR_OPEN_MPI false
 #endif
 
-/* MPICH's versions share an ABI, so a build for one may run on another. */
-static long mpich_major; /* 0 for other libraries; written by mfi_quirks_start */
-
 /* The first line of the library's description. This call takes no handle, so any MPI can bear it,
  * given room for the longest text of any. */
 enum { NAME_ROOM = 8192 + MPI_MAX_LIBRARY_VERSION_STRING };
@@ -30,12 +27,19 @@ static void name_library(char name[NAME_ROOM])
     name[strcspn(name, ",\n")] = '\0';
 }
 
-int mfi_check_mpi_library(const char *who)
+bool mfi_runs_on_own_mpi(void)
 {
     char name[NAME_ROOM];
     name_library(name);
-    if (!strstr(name, BUILT_FOR_OPEN_MPI ? "MPICH" : "Open MPI"))
+    return !strstr(name, BUILT_FOR_OPEN_MPI ? "MPICH" : "Open MPI");
+}
+
+int mfi_check_mpi_library(const char *who)
+{
+    if (mfi_runs_on_own_mpi())
         return 0;
+    char name[NAME_ROOM];
+    name_library(name);
     return fail(MFUT_ERR_STATE,
                 "%s: this mfut was built for %s, but the process runs on %s; build it again with "
                 "that MPI's compiler wrapper as MPICC",
@@ -48,6 +52,7 @@ void mfut_ext_warn_of_other_mpi(const char *who)
         (void)fprintf(stderr, "%s\n", mfut_last_error());
 }
 
+/* 0 for other libraries. The versions share an ABI, so a build for one may run on another. */
 static long find_mpich_major(void)
 {
     static const char prefix[] = "MPICH Version:";
@@ -164,7 +169,6 @@ void mfi_quirks_nudge(void)
 
 int mfi_quirks_start(int thread_level)
 {
-    mpich_major = find_mpich_major();
     int error = PMPI_Grequest_start(query_idle, free_idle, cancel_idle, NULL, &idle_request);
     if (error == MPI_SUCCESS)
         widen_batches(thread_level);
@@ -182,7 +186,7 @@ void mfi_quirks_stop(void)
 bool mfi_request_errors_are_fatal(void)
 {
     return handler_is_fatal(handler_of(MPI_COMM_WORLD)) &&
-           (mpich_major < 5 || handler_is_fatal(handler_of(MPI_COMM_SELF)));
+           (handler_is_fatal(handler_of(MPI_COMM_SELF)) || find_mpich_major() < 5);
 }
 
 /* In MPICH 4 and what derives from it, a request between two ranks forgets its communicator. In

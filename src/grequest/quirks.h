@@ -6,7 +6,9 @@
 
 #include <mpi.h>
 
-/* MFUT_ERR_STATE if the MPI in this process is not the kind that mfut was built for. */
+/* Whether the MPI in this process is the kind that mfut was built for. If not, the second gives
+ * MFUT_ERR_STATE. */
+bool mfi_runs_on_own_mpi(void);
 int mfi_check_mpi_library(const char *who);
 
 /* The first is for the first mfut_init, the second for the start of MPI_Finalize. */

@@ -2,24 +2,21 @@
  *
  * MPICH 4 holds its global lock while it runs the cancel and free hooks, so those two may neither
  * call MPI nor run anything of the application's. A request therefore has no reference to its
- * future: it watches it while it is pending, and copies what it needs when it completes. */
+ * future: it watches it while it is pending, and copies what it needs when it completes. It shares
+ * a failure, which counts as seen only once MPI has asked for it. */
 #include "grequest/request.h"
 
-#include "base/notice.h"
 #include "base/options.h"
 #include "future/cancel.h"
 #include "future/fence.h"
 #include "future/read.h"
 #include "grequest/directory.h"
 #include "grequest/drive.h"
+#include "grequest/raise.h"
 #include "grequest/status.h"
 #include "progress/budget.h"
+#include "progress/progress.h"
 #include "progress/thread.h"
-
-#include <stdio.h>
-#include <sys/ioctl.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
 FITS_IN_CELL(struct request);
 
@@ -27,9 +24,8 @@ void mfi_request_release(struct request *request)
 {
     if (counter_add(&request->references, -1) != 0)
         return;
-    char *complaint = load_relaxed(&request->complaint);
-    if (unlikely(complaint))
-        free(complaint);
+    if (unlikely(request->failure))
+        mfi_failure_release_later(request->failure);
     cell_free(request);
     counter_add(&mfi_live_requests, -1);
 }
@@ -43,18 +39,18 @@ HOT_INLINE void complete(struct request *request)
     mfi_request_release(request);
 }
 
-static COLD char *copy_complaint(const struct outcome *outcome)
+/* For a future that failed, was cancelled, or lost a step. */
+static COLD void keep_failure(struct request *request, const mfut_future *f)
 {
-    outcome_note_seen(outcome);
-    static const char format[] =
-        NOTICE_PREFIX "the future of an MPI request failed with code %d: %s\n";
-    const char *message = mfi_outcome_message(outcome);
-    size_t size = sizeof format + 2 * sizeof "-2147483648" + strlen(message);
-    char *complaint = heap_alloc(size);
-    if (complaint)
-        (void)snprintf(complaint, size, format, load_relaxed(&mfi_world_rank), outcome->code,
-                       message);
-    return complaint;
+    if (f->outcome.code && request->status.MPI_ERROR == MPI_SUCCESS)
+        return;
+    struct outcome failure =
+        f->outcome.code ? mfi_outcome_pass_failure(&f->outcome) : mfi_outcome_of_lost_step();
+    if (!f->outcome.code)
+        status_of_outcome(&failure, &request->status);
+    if (!outcome_box(&failure)) /* a static message, which needs no report */
+        failure = mfi_outcome_of_quiet_failure(&failure);
+    request->failure = outcome_box(&failure);
 }
 
 HOT_INLINE void complete_as(struct request *request, const mfut_future *f, bool quiet)
@@ -62,8 +58,8 @@ HOT_INLINE void complete_as(struct request *request, const mfut_future *f, bool 
     status_of_outcome(&f->outcome, &request->status);
     if (quiet)
         request->status.MPI_ERROR = MPI_SUCCESS;
-    else if (unlikely(request->status.MPI_ERROR != MPI_SUCCESS))
-        store_relaxed(&request->complaint, copy_complaint(&f->outcome));
+    else if (unlikely(f->outcome.code || has_flag(f, FLAG_LOST_STEP)))
+        keep_failure(request, f);
     complete(request);
 }
 
@@ -122,31 +118,6 @@ static void complete_quietly(struct watcher *watcher, mfut_future *f)
     follow_future(watcher, f, true);
 }
 
-/* A launcher drops the output that it has not read by the time it hears of an abort. */
-static void let_launcher_read(void)
-{
-    struct stat file;
-    int unread = 0;
-    if (fstat(STDERR_FILENO, &file) != 0 || !S_ISFIFO(file.st_mode))
-        return;
-    for (int64_t end = clock_now() + SECOND;
-         ioctl(STDERR_FILENO, FIONREAD, &unread) == 0 && unread > 0 && clock_now() < end;)
-        nanosleep(&(struct timespec){.tv_nsec = MILLISECOND}, NULL);
-}
-
-/* MPI's own message for the abort gives only a number. */
-static COLD void complain_if_fatal(struct request *request)
-{
-    char *complaint =
-        mfi_request_errors_are_fatal() ? atomic_exchange(&request->complaint, NULL) : NULL;
-    if (complaint) {
-        (void)fputs(complaint, stderr);
-        (void)fflush(stderr);
-        free(complaint);
-        let_launcher_read();
-    }
-}
-
 /* MPI may call this any number of times, or never. */
 int mfi_request_query(void *state, MPI_Status *status)
 {
@@ -154,15 +125,13 @@ int mfi_request_query(void *state, MPI_Status *status)
     if (unlikely(load_acquire(&request->future))) /* MPI asks only about complete requests */
         return MPI_ERR_PENDING;
     *status = request->status;
-    if (unlikely(request->status.MPI_ERROR != MPI_SUCCESS))
-        complain_if_fatal(request);
+    struct box *failure = request->failure;
+    if (unlikely(failure)) {
+        store_relaxed(&failure->seen, true);
+        mfi_explain_if_fatal(failure->failure ? failure->failure : MFUT_ERR_ABANDONED,
+                             failure->data);
+    }
     return request->status.MPI_ERROR;
-}
-
-int mfi_request_free(void *state)
-{
-    mfi_request_release(state);
-    return MPI_SUCCESS;
 }
 
 mfut_future *mfi_request_hold_future(struct request *request)
@@ -200,12 +169,74 @@ int mfi_request_cancel(void *state, int complete)
     return MPI_SUCCESS;
 }
 
+void mfi_request_detach(struct request *request, mfut_future *f)
+{
+    spin_lock(&f->lock);
+    bool watching = !future_has_ended(f) && node_is_listed(&request->watcher.node);
+    if (watching)
+        list_remove(&f->watchers, &request->watcher.node);
+    spin_unlock(&f->lock);
+    if (!watching)
+        return;
+    void (*run)(struct watcher *, mfut_future *) = request->watcher.type->run;
+    if (run == pass_fence_plainly || run == pass_fence_quietly)
+        mfi_future_unhold(request->fenced);
+    status_of_outcome(&(struct outcome){.form = FORM_INLINE}, &request->status);
+    complete(request);
+}
+
+struct detachment {
+    struct job job;
+    struct request *request; /* with MPI's reference */
+};
+
+static void run_detachment(struct job *job)
+{
+    struct request *request = container_of(job, struct detachment, job)->request;
+    cell_free(job);
+    mfut_future *f = mfi_request_hold_future(request);
+    if (f) {
+        mfi_request_detach(request, f);
+        mfi_future_unhold(f);
+    }
+    mfi_request_release(request);
+}
+
+/* MPICH 4 calls this as soon as the program frees a request, but keeps that until it completes. */
+static COLD bool detach_later(struct request *request)
+{
+    struct detachment *detachment = cell_alloc();
+    if (!detachment)
+        return false;
+    *detachment = (struct detachment){{.run = run_detachment, .is_callback = true}, request};
+    bool added = mfi_backlog_add_job(&detachment->job);
+    if (!added)
+        cell_free(detachment);
+    return added;
+}
+
+int mfi_request_free(void *state)
+{
+    struct request *request = state;
+    if (likely(!load_relaxed(&request->future)) || !detach_later(request))
+        mfi_request_release(request);
+    return MPI_SUCCESS;
+}
+
+/* Requests that the program has freed may be waiting to be detached. */
+static COLD bool is_still_full(void)
+{
+    if (may_run_callbacks())
+        mfi_run_backlog();
+    return load_relaxed(&mfi_live_requests) >= MFUT_MAX_REQUESTS;
+}
+
 static int check_can_make_request(const char *call)
 {
     int code = check_may_start_mpi(call);
     if (code)
         return code;
-    if (unlikely(load_relaxed(&mfi_live_requests) >= MFUT_MAX_REQUESTS))
+    if (unlikely(load_relaxed(&mfi_live_requests) >= MFUT_MAX_REQUESTS) && is_still_full())
         return fail(MFUT_ERR_LIMIT,
                     "%s: %d requests are live, which is the limit; wait for some, or give many "
                     "futures one request with mfut_collect_all",
@@ -227,7 +258,12 @@ static int make_request(const char *call, mfut_future *f, unsigned flags, MPI_Re
         return fail_null(call, "the place for the request");
     *handle = MPI_REQUEST_NULL;
     if (unlikely(!f))
-        return fail_null(call, "the future");
+        return fail_missing_future(call);
+    if (unlikely(flags & MFUT_REQUEST_QUIET) && has_flag(f, FLAG_LOST_STEP))
+        return fail(MFUT_ERR_STATE,
+                    "%s: an mfut_chain failed, so the future lacks a step, which a quiet request "
+                    "would hide",
+                    call);
     int code = check_flags(call, flags, MFUT_REQUEST_QUIET, "MFUT_REQUEST_QUIET");
     if (!code)
         code = check_can_make_request(call);
@@ -239,7 +275,7 @@ static int make_request(const char *call, mfut_future *f, unsigned flags, MPI_Re
     request->watcher.type = flags & MFUT_REQUEST_QUIET ? &quiet : &plain;
     request->cancellation.run = NULL;
     store_relaxed(&request->future, f);
-    store_relaxed(&request->complaint, NULL);
+    request->failure = NULL;
     store_relaxed(&request->references, 2);
     int error = mfi_start_grequest(request, &request->handle);
     if (unlikely(error != MPI_SUCCESS)) {
@@ -259,15 +295,20 @@ static int make_request(const char *call, mfut_future *f, unsigned flags, MPI_Re
 
 int mfut_request(mfut_future *f, unsigned flags, MPI_Request *request)
 {
-    return make_request(__func__, f, flags, request);
+    int code = make_request(__func__, f, flags, request);
+    if (unlikely(code) && !(flags & MFUT_REQUEST_QUIET))
+        mfi_raise_last_error();
+    return code;
 }
 
 int mfut_into_request(mfut_future **f, MPI_Request *request)
 {
     mfut_future *handle = f ? *f : NULL;
     int code = make_request(__func__, handle, 0, request);
-    if (code)
+    if (unlikely(code)) {
+        mfi_raise_last_error();
         return code;
+    }
     *f = NULL;
     mfut_release(handle);
     return 0;

@@ -39,6 +39,13 @@ WRAPPER MPI_Testsome(int count, MPI_Request requests[], int *ended, int indices[
     return PMPI_Testsome(count, requests, ended, indices, statuses);
 }
 
+WRAPPER MPI_Request_free(MPI_Request *request)
+{
+    if (request)
+        mfut_ext_before_request_free(*request);
+    return PMPI_Request_free(request);
+}
+
 WRAPPER MPI_Request_get_status(MPI_Request request, int *flag, MPI_Status *status)
 {
     drive_once(1, &request);

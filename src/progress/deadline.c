@@ -1,6 +1,7 @@
 /* Futures of timers, and deadlines on other futures. */
 #include "base/options.h"
 #include "future/cancel.h"
+#include "future/closing.h"
 #include "progress/timer.h"
 
 struct deadline {
@@ -76,12 +77,14 @@ int mfut_after(double seconds, mfut_future **f)
                                               .dispose = free_deadline};
     struct deadline *deadline = NULL;
     clear_output(f);
-    int code = make_deadline(__func__, &type, seconds, ring, &deadline);
+    int code = likely(current_phase() == PHASE_RUNNING) ? 0 : mfi_check_may_sleep(__func__);
+    if (!code)
+        code = make_deadline(__func__, &type, seconds, ring, &deadline);
     if (code)
         return code;
     struct starting starting;
     start_future(&starting, deadline->producer.future, f);
-    mfi_timer_arm(&deadline->timer, clock_after(seconds));
+    mfi_timer_arm(&deadline->timer, seconds);
     finish_starting(&starting);
     return 0;
 }
@@ -90,7 +93,7 @@ static void expire(struct timer *timer)
 {
     struct deadline *deadline = container_of(timer, struct deadline, timer);
     mfut_future *f = deadline->producer.future;
-    atomic_store(&deadline->expired, !has_flag(f, FLAG_CANCEL_REQUESTED));
+    atomic_store(&deadline->expired, !program_cancelled(f));
     mfi_cancel_upstream(f);
     mfi_future_unhold(f);
 }
@@ -105,7 +108,7 @@ static void end_as_source(struct watcher *watcher, mfut_future *source)
         future_end_with(f, mfi_outcome_format(MFUT_ERR_TIMEOUT, "timed out after %g seconds",
                                               deadline->seconds));
     else
-        future_end_with(f, outcome_share(&source->outcome));
+        future_end_with(f, future_share_outcome(source));
 }
 
 int mfut_with_timeout(mfut_future *source, double seconds, mfut_future **f)
@@ -121,12 +124,13 @@ int mfut_with_timeout(mfut_future *source, double seconds, mfut_future **f)
     if (code)
         return code;
     mfut_future *limited = deadline->producer.future;
+    deadline->timer.is_deadline = true;
     limited->upstream = source;
     limited->own.watcher.type = &relay;
 
     struct starting starting;
     start_future(&starting, limited, f);
-    mfi_timer_arm(&deadline->timer, clock_after(seconds));
+    mfi_timer_arm(&deadline->timer, seconds);
     if (!future_watch_before(source, STATE_ENDED, &limited->own.watcher))
         end_as_source(&limited->own.watcher, source);
     finish_starting(&starting);

@@ -32,12 +32,24 @@ static bool call_function(struct pollable *pollable)
     return true;
 }
 
+/* For a timed wait, which may stop anywhere, and so goes by the rotation alone. The first is called
+ * in any case, or a flow of callbacks could keep short waits from ever polling. */
+static size_t poll_while_there_is_time(struct scope *scope, size_t budget)
+{
+    size_t length = queue_length(QUEUE_POLLS);
+    size_t ended = 0;
+    for (size_t i = 0; i < length && i < budget + ended && (has_time_for_more() || i == 0); i++)
+        ended += mfi_queue_poll_one(scope, QUEUE_POLLS);
+    return ended;
+}
+
 /* If n poll functions each made progress, and each of those passes called all the others, one pass
  * would take n factorial calls. So a pass inside a poll function calls just one other. */
 size_t mfi_poll_functions(struct scope *scope, const struct pass *pass)
 {
     if (polls_on_stack == 0)
-        return mfi_queue_poll(scope, QUEUE_POLLS, pass->budget);
+        return pass->limit ? poll_while_there_is_time(scope, pass->budget)
+                           : mfi_queue_poll(scope, QUEUE_POLLS, pass->budget);
     if (polls_on_stack < MAX_NESTED_POLLS || pass->blocking)
         return mfi_queue_poll_one(scope, QUEUE_POLLS);
     return 0;

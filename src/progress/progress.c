@@ -40,6 +40,14 @@ void mfut_ext_count_server(int change, bool tests_mpi)
     bell_ring(&mfi_progress_bell);
 }
 
+bool mfi_drain_sources(void)
+{
+    bool busy = false;
+    for (mfut_ext_source *source = atomic_load(&sources); source; source = source->next)
+        busy |= source->drain && source->drain(source);
+    return busy;
+}
+
 void mfi_finalize_sources(void)
 {
     for (mfut_ext_source *source = atomic_load(&sources); source; source = source->next)
@@ -67,24 +75,61 @@ HOT_INLINE bool run_waiting_callbacks(struct scope *scope)
     return true;
 }
 
-HOT_INLINE size_t poll_everything(struct scope *scope, const struct pass *pass)
+HOT_INLINE size_t poll_work(struct scope *scope, const struct pass *pass)
 {
-    size_t events = run_waiting_callbacks(scope);
-    if (unlikely(scope->outer) && mfi_on_nested_pass) {
-        void (*hook)(void) = mfi_on_nested_pass;
-        mfi_on_nested_pass = NULL;
-        hook();
-    }
+    size_t events = 0;
     if (queue_has_work(QUEUE_REQUESTS))
         events += mfi_queue_poll(scope, QUEUE_REQUESTS, pass->budget);
     if (unlikely(queue_has_work(QUEUE_PROBES)))
         events += mfi_queue_poll(scope, QUEUE_PROBES, pass->budget);
     if (unlikely(queue_has_work(QUEUE_POLLS)))
         events += mfi_poll_functions(scope, pass);
-    events += poll_sources();
+    return events + poll_sources();
+}
+
+/* Polls for as long as a deadline that was due at `due` is still armed, up to `end`. MPI takes in
+ * only a few messages for each test, and cannot be asked whether more are waiting. */
+static COLD size_t take_in_arrivals(struct scope *scope, const struct pass *pass, int64_t due,
+                                    int64_t end)
+{
+    size_t events = mfi_fire_timers(scope, due, false);
+    for (bool in_time = true; in_time && next_deadline() <= due; in_time = clock_now() < end) {
+        mfi_nudge_mpi();
+        events += run_waiting_callbacks(scope);
+        events += poll_work(scope, pass);
+        events += mfi_fire_timers(scope, due, false);
+    }
+    mfi_timers_note_look(clock_now());
+    return events;
+}
+
+/* A deadline that passed while nobody looked does not beat what arrived meanwhile. Taking that in
+ * gets a share of the time for which nobody looked. */
+static NOINLINE size_t fire_timers(struct scope *scope, const struct pass *pass)
+{
+    enum { SHARE = 4 };
+    static const int64_t shortest_intake = 25 * MICROSECOND;
+    static const int64_t longest_intake = 20 * MILLISECOND;
+    int64_t now = clock_now();
+    int64_t intake = mfi_timers_note_look(now) / SHARE;
+    if (next_deadline() > now)
+        return 0;
+    size_t events = 0;
+    if (intake >= shortest_intake)
+        events = take_in_arrivals(scope, pass, now,
+                                  now + (intake < longest_intake ? intake : longest_intake));
+    return events + mfi_fire_timers(scope, now, true);
+}
+
+HOT_INLINE size_t poll_everything(struct scope *scope, const struct pass *pass)
+{
+    size_t events = run_waiting_callbacks(scope);
+    if (unlikely(scope->outer) && mfi_on_nested_pass)
+        mfi_on_nested_pass();
+    events += poll_work(scope, pass);
     /* Last, so that work which is over meets its deadline. */
     if (unlikely(next_deadline() != NEVER))
-        events += mfi_fire_timers(scope);
+        events += fire_timers(scope, pass);
     return events;
 }
 
@@ -92,6 +137,8 @@ bool mfi_progress_pass(const struct pass *pass)
 {
     struct scope scope;
     scope_enter(&scope);
+    struct time_limit *outer_limit = mfi_time_limit;
+    mfi_time_limit = pass->limit;
     mfi_wait_depth++;
     note_who_drives();
     if (unlikely(load_relaxed(&mfi_pass_is_awaited)))
@@ -114,6 +161,7 @@ bool mfi_progress_pass(const struct pass *pass)
         mfi_scope_run(&scope);
     mfi_wait_depth--;
     scope_leave(&scope);
+    mfi_time_limit = outer_limit;
     return active;
 }
 

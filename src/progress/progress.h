@@ -10,10 +10,11 @@ enum {
 };
 
 struct pass {
-    mfut_future *awaited; /* a hint, with a reference; may be NULL */
-    size_t budget;        /* of operations of each kind polled in rotation */
-    bool blocking;        /* the caller will not return until something has happened */
-    bool narrow;          /* it is too deep to run callbacks that `awaited` does not need */
+    mfut_future *awaited;     /* a hint, with a reference; may be NULL */
+    size_t budget;            /* of operations of each kind polled in rotation */
+    bool blocking;            /* the caller will not return until something has happened */
+    struct time_limit *limit; /* NULL for none */
+    bool narrow;              /* it is too deep to run callbacks that `awaited` does not need */
 };
 
 /* How many calls that make progress or wait are on this thread's stack. */
@@ -23,7 +24,7 @@ INTERNAL THREAD_LOCAL unsigned mfi_wait_depth;
  * test is still on the stack, and its hook need not start another. */
 INTERNAL THREAD_LOCAL const struct scope *mfi_testing_in;
 
-/* If set, this thread's next pass from inside a callback clears it and calls it, in its scope. */
+/* If set, this thread's passes from inside a callback call it, in their scope. */
 INTERNAL THREAD_LOCAL void (*mfi_on_nested_pass)(void);
 
 /* Sources that need polling even when no future is pending. */
@@ -63,6 +64,8 @@ HOT_INLINE void run_backlog_if_allowed(void)
         mfi_run_backlog();
 }
 
+/* For finalizing. The first tells whether any source still has work to see through. */
+bool mfi_drain_sources(void);
 void mfi_finalize_sources(void);
 
 #endif

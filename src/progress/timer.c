@@ -29,6 +29,7 @@ static struct {
 } timers = {.entries = small_heap, .capacity = SMALL_HEAP};
 
 _Atomic int64_t mfi_next_deadline = NEVER;
+static _Atomic int64_t last_look;
 
 static void put(size_t position, struct entry entry)
 {
@@ -131,8 +132,12 @@ static struct timer *earliest(void)
     return first;
 }
 
-void mfi_timer_arm(struct timer *timer, int64_t deadline)
+void mfi_timer_arm(struct timer *timer, double seconds)
 {
+    int64_t now = clock_now();
+    int64_t deadline = time_after(now, seconds);
+    if (next_deadline() == NEVER) /* so far no pass had to look */
+        store_relaxed(&last_look, now);
     spin_lock(&timers.lock);
     timer->deadline = deadline;
     if (!join_line(timer))
@@ -174,15 +179,21 @@ bool mfi_timer_disarm(struct timer *timer)
     return true;
 }
 
-/* Timers that the callbacks arm are due after `now`, so they wait for the next pass. */
-size_t mfi_fire_timers(struct scope *scope)
+int64_t mfi_timers_note_look(int64_t now)
 {
-    int64_t now = clock_now();
+    int64_t before = load_relaxed(&last_look);
+    store_relaxed(&last_look, now);
+    return now - before;
+}
+
+/* Timers that the callbacks arm are due after `now`, so they wait for the next pass. */
+size_t mfi_fire_timers(struct scope *scope, int64_t now, bool deadlines_too)
+{
     size_t fired = 0;
     while (next_deadline() <= now) {
         spin_lock(&timers.lock);
         struct timer *timer = earliest();
-        if (!timer || timer->deadline > now) {
+        if (!timer || timer->deadline > now || (timer->is_deadline && !deadlines_too)) {
             spin_unlock(&timers.lock);
             break;
         }

@@ -9,6 +9,7 @@
 
 struct timer {
     void (*fire)(struct timer *timer); /* runs in a scope, under no lock */
+    bool is_deadline;                  /* firing it cancels other work */
     /* The rest is guarded by the timers' lock. It is zero before the timer is armed. */
     int64_t deadline;
     size_t position;  /* in the heap, or 0 */
@@ -24,12 +25,16 @@ HOT_INLINE int64_t next_deadline(void)
 
 /* Makes room for one timer, which must then be armed. False if there is no memory. */
 bool mfi_timer_reserve(void);
-void mfi_timer_arm(struct timer *timer, int64_t deadline);
+void mfi_timer_arm(struct timer *timer, double seconds);
 
 /* False means that the timer is not armed: it has fired, or is about to. */
 bool mfi_timer_disarm(struct timer *timer);
 
-/* Fires those that are due, and runs the callbacks. Gives how many. */
-size_t mfi_fire_timers(struct scope *scope);
+/* Notes that progress has looked at the timers, and gives the time since the look before. */
+int64_t mfi_timers_note_look(int64_t now);
+
+/* Fires those that were due at `now`, in order, and runs the callbacks. Gives how many. Without
+ * `deadlines_too` it stops at the first that is a deadline. */
+size_t mfi_fire_timers(struct scope *scope, int64_t now, bool deadlines_too);
 
 #endif

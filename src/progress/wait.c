@@ -52,7 +52,8 @@ static void sleep_unless_news(const struct condition *condition, struct idler *i
 /* `aside` says whether a pool has been told that this thread is not serving it. */
 static int block_until(const struct condition *condition, bool drives, bool *aside)
 {
-    struct pass pass = {condition->awaited, BUDGET_OF_CALL, .blocking = true};
+    struct pass pass = {condition->awaited, BUDGET_OF_CALL, .blocking = true,
+                        .limit = condition->limit};
     struct idler idler = {0};
     for (unsigned rounds = 1;; rounds++) {
         bool active = drives && mfi_progress_pass(&pass);
@@ -182,14 +183,6 @@ static void detach_wakers(struct wait *wait)
         sched_yield();
 }
 
-/* A link or a collection ends without waiting for callbacks that another thread had to leave
- * behind. The thread that can run them does so before it acts on that ending. */
-HOT_INLINE void catch_up(void)
-{
-    if (unlikely(load_relaxed(&mfi_backlog_waits)) && !mfi_scope && may_run_callbacks())
-        mfi_run_backlog();
-}
-
 /* What a wait gives for an ended future. */
 HOT_INLINE int receive_outcome(const mfut_future *f)
 {
@@ -243,16 +236,23 @@ static int block_on(struct waiting *waiting, struct waker *wakers)
                         .bell = mfi_bell_for_waiting(),
                         .wakers = wakers,
                         .count = waiting->count};
+    /* A wait of no time is a test, and makes one whole pass. */
+    struct time_limit limit = {waiting->deadline, mfi_scope, false};
+    struct time_limit *outer_limit = mfi_time_limit;
     attach_wakers(&wait, waiting->futures);
+    mfi_time_limit = waiting->deadline != NEVER && waiting->deadline != 0 ? &limit : NULL;
     if (unlikely(mfi_worker_hooks) && (!wait.any || waiting->count == 1))
         help_pool(&wait);
     int code =
         wait_is_over(&wait)
             ? 0
             : mfi_block_until(&(struct condition){wait_is_over, &wait, wait.bell, wakers[0].future,
-                                                  waiting->deadline, help_pool});
+                                                  waiting->deadline, help_pool, mfi_time_limit});
     detach_wakers(&wait);
-    catch_up();
+    /* A link or a collection ends without waiting for callbacks that another thread had to leave
+     * behind. The thread that can run them does so before it acts on that ending. */
+    run_backlog_if_allowed();
+    mfi_time_limit = outer_limit;
 
     waiting->decider = atomic_load(&wait.decider);
     if (waiting->decider != UNDECIDED)

@@ -10,7 +10,8 @@ struct condition {
     struct bell *bell;    /* from mfi_bell_for_waiting; rung when the condition comes to hold */
     mfut_future *awaited; /* a hint, with a reference; may be NULL */
     int64_t deadline;
-    bool (*help)(void *arg); /* may be NULL; gives the worker's help hook each awaited future */
+    bool (*help)(void *arg);  /* may be NULL; gives the worker's help hook each awaited future */
+    struct time_limit *limit; /* on starting work, or NULL */
 };
 
 /* What a thread that works for a pool does about waiting. */

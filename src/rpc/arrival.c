@@ -236,6 +236,8 @@ static bool admit(mfut_rpc *rpc, int source, const struct frame *frame, bool sou
     struct arrival *arrival = new_arrival(rpc, source, frame);
     if (!arrival)
         return false;
+    if (frame->kind == FRAME_REMOTE && source == rpc->roster.rank && rpc->remotes_to_self)
+        rpc->remotes_to_self--;
     if (!sound)
         refuse(arrival, MFUT_ERR_ARG, "a malformed message arrived");
 

@@ -173,8 +173,9 @@ static void describe_call(const mfut_ext_work *work, mfut_ext_description *descr
                        work->rank);
 }
 
-const mfut_ext_work_type mfi_call_type = {"remote call", describe_call, cancel_call};
-const mfut_ext_work_type mfi_fetch_type = {"fetch of a remote value", describe_call, cancel_call};
+const mfut_ext_work_type mfi_call_type = {"remote call", describe_call, cancel_call, true};
+const mfut_ext_work_type mfi_fetch_type = {"fetch of a remote value", describe_call, cancel_call,
+                                           true};
 
 static void time_out(mfut_rpc *rpc, size_t index)
 {
@@ -222,6 +223,23 @@ bool mfi_calls_expire(mfut_rpc *rpc, bool receiving)
     if (rpc->next_expiry && rpc->next_expiry < soonest)
         rpc->next_expiry = soonest;
     return rpc->stats.timeouts != before;
+}
+
+void mfi_calls_give_up(mfut_rpc *rpc)
+{
+    for (size_t i = 0; i < rpc->calls_ever_used; i++) {
+        struct call *call = &rpc->calls[i];
+        if (call->stage == CALL_FREE || call->decided)
+            continue;
+        struct peer *peer = peer_of(rpc, call->rank);
+        if (peer)
+            peer->is_given_up = true;
+        mfut_ext_put_error(decide(call), MFUT_ERR_CANCELLED,
+                           "rank %d has stopped answering; call mfut_rpc_shutdown on all ranks "
+                           "before mfut_finalize",
+                           call->rank);
+        give_up(rpc, i);
+    }
 }
 
 void mfi_calls_abandon(mfut_rpc *rpc)

@@ -1,9 +1,10 @@
 /* An endpoint's life: opening, being polled, reaching quiet, closing. */
 #include "rpc/arrival.h"
-#include "rpc/outbox.h"
+#include "rpc/call.h"
 
 #include <pthread.h>
 #include <sched.h>
+#include <stdio.h>
 
 static pthread_mutex_t endpoints_mutex = PTHREAD_MUTEX_INITIALIZER;
 static mfut_rpc *endpoints; /* all there have been; guarded by the mutex */
@@ -138,9 +139,57 @@ static bool poll_endpoint(mfut_ext_source *source)
     return active;
 }
 
+/* Finalizing is not collective, so another rank may have closed its end already. This one stays
+ * while answers keep coming. A call that makes a remote value is answered by its confirmation. */
+static bool drain_locked(mfut_rpc *rpc)
+{
+    static const int64_t patience = INT64_C(3000000000);
+    static const int64_t longest_step = INT64_C(100000000); /* a longer gap was spent elsewhere */
+    struct draining *draining = &rpc->draining;
+    size_t awaited = rpc->stats.calls_pending + rpc->protocol.unconfirmed + rpc->remotes_to_self;
+    int64_t step = coarse_now() - draining->last_look;
+    if (!draining->last_look || awaited < draining->fewest_awaited) {
+        draining->fewest_awaited = awaited;
+        mfut_ext_renew_patience();
+    }
+    if (awaited < draining->awaited || rpc->stats.calls_made != draining->calls_made)
+        draining->silence = 0;
+    else
+        draining->silence += step < longest_step ? step : longest_step;
+    draining->last_look += step;
+    draining->awaited = awaited;
+    draining->calls_made = rpc->stats.calls_made;
+    if (draining->silence < patience)
+        return awaited || is_busy(rpc);
+    mfi_calls_give_up(rpc);
+    return false;
+}
+
+static bool drain_endpoint(mfut_ext_source *source)
+{
+    mfut_rpc *rpc = container_of(source, mfut_rpc, source);
+    mfut_ext_pause pause;
+    rpc_lock(rpc, &pause);
+    bool busy = rpc_state(rpc) == ENDPOINT_SERVING && drain_locked(rpc);
+    rpc_unlock(rpc, &pause);
+    return busy;
+}
+
 static void finalize_endpoint(mfut_ext_source *source)
 {
-    mfi_rpc_close(container_of(source, mfut_rpc, source), NULL);
+    mfut_rpc *rpc = container_of(source, mfut_rpc, source);
+    mfut_ext_pause pause;
+    rpc_lock(rpc, &pause);
+    size_t unconfirmed = rpc_state(rpc) == ENDPOINT_CLOSED ? 0 : rpc->protocol.unconfirmed;
+    rpc_unlock(rpc, &pause);
+    mfi_rpc_close(rpc, NULL);
+    char message[192];
+    (void)snprintf(message, sizeof message,
+                   "mfut_finalize cut short %zu calls that make or pass on remote values, whose "
+                   "owners had stopped answering; call mfut_rpc_shutdown on all ranks first",
+                   unconfirmed);
+    if (unconfirmed)
+        mfut_ext_report_loss(MFUT_ERR_CANCELLED, message);
 }
 
 static void initialize(mfut_rpc *rpc, struct transport *transport, const struct roster *roster)
@@ -178,7 +227,8 @@ mfut_rpc *mfi_rpc_open(struct transport *transport, const struct roster *roster)
     while (rpc && (rpc_state(rpc) != ENDPOINT_CLOSED || !try_to_open(rpc, transport, roster)))
         rpc = rpc->next_endpoint;
     if (!rpc && (rpc = calloc(1, sizeof *rpc))) {
-        rpc->source = (mfut_ext_source){.poll = poll_endpoint, .finalize = finalize_endpoint};
+        rpc->source = (mfut_ext_source){
+            .poll = poll_endpoint, .drain = drain_endpoint, .finalize = finalize_endpoint};
         rpc->next_endpoint = endpoints;
         endpoints = rpc;
         initialize(rpc, transport, roster);

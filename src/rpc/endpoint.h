@@ -27,7 +27,8 @@ struct peer {
     TAILQ_HEAD(, shipment) shipments; /* waiting for a place */
     unsigned transfers;               /* under way to it */
     TAILQ_ENTRY(peer) link;
-    bool is_dirty; /* it is listed as having something to send */
+    bool is_dirty;    /* it is listed as having something to send */
+    bool is_given_up; /* finalizing has waited for its answers in vain */
     unsigned failures;
     int64_t retry_at;
 };
@@ -67,6 +68,12 @@ struct mfut_rpc {
     struct protocol protocol;
     mfut_rpc_stats stats;
     struct shutdown shutdown;
+    struct draining {
+        size_t awaited, fewest_awaited; /* answers from other ranks */
+        uint64_t calls_made;
+        int64_t last_look; /* 0 before finalizing */
+        int64_t silence;   /* how long it has been polled with no answer */
+    } draining;
 
     struct table peers;
     struct peer *last_peer;
@@ -80,6 +87,7 @@ struct mfut_rpc {
 
     struct call *calls; /* a call's index is its number on the wire */
     size_t call_capacity, calls_ever_used, first_free_call;
+    size_t remotes_to_self;  /* on their way; no confirmation tells of these */
     size_t calls_in_burst;   /* made since none was pending */
     int64_t next_expiry;     /* no call times out before this; 0 if none can */
     size_t answers_arriving; /* whose frame has come, but not all else */

@@ -64,7 +64,13 @@ static int check_order(mfut_rpc *rpc, struct order *order, struct peer **peer)
     if (!(order->options.timeout > 0))
         order->options.timeout = rpc->roster.timeout;
     *peer = peer_of(rpc, order->rank);
-    return *peer ? 0 : fail_nomem(order->call);
+    if (!*peer)
+        return fail_nomem(order->call);
+    if ((*peer)->is_given_up)
+        return fail(MFUT_ERR_STATE,
+                    "%s: mfut_finalize has given up on rank %d, which stopped answering",
+                    order->call, order->rank);
+    return 0;
 }
 
 /* False if there is no memory. */
@@ -227,6 +233,7 @@ static int start_remote(mfut_rpc *rpc, struct order *order, mfut_rref **handle)
     mfut_rref *rref =
         mfi_protocol_request(&rpc->protocol, (uint32_t)order->rank, order->frame.number);
     rref->timeout = order->options.timeout;
+    rpc->remotes_to_self += order->rank == rpc->roster.rank;
     if (handle)
         *handle = rref;
     else

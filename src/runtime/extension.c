@@ -1,7 +1,9 @@
 /* The parts of the private extension interface that are thin covers over the core. */
 #include "base/options.h"
+#include "future/closing.h"
 #include "future/set.h"
 #include "future/trace.h"
+#include "future/unseen.h"
 #include "mpi/operation.h"
 #include "progress/progress.h"
 
@@ -131,8 +133,12 @@ static void free_work(struct producer *producer)
 
 mfut_future *mfut_ext_prepare(const mfut_ext_work_type *type, mfut_ext_work **work)
 {
-    static const struct producer_type foreign = {
-        .describe = describe_work, .cancel = cancel_work, .dispose = free_work};
+    static const struct producer_type foreign[] = {
+        {.describe = describe_work, .cancel = cancel_work, .dispose = free_work},
+        {.describe = describe_work,
+         .cancel = cancel_work,
+         .dispose = free_work,
+         .is_accepted = true}};
     mfut_future *f = future_alloc(FLAG_WATCHER_SPARE);
     struct foreign_work *made = f ? cell_alloc() : NULL;
     if (unlikely(!made)) {
@@ -140,7 +146,7 @@ mfut_future *mfut_ext_prepare(const mfut_ext_work_type *type, mfut_ext_work **wo
         return NULL;
     }
     made->work.type = type;
-    future_set_producer(f, &made->producer, &foreign);
+    future_set_producer(f, &made->producer, &foreign[type->is_accepted]);
     if (work)
         *work = &made->work;
     return f;
@@ -235,6 +241,16 @@ void mfut_ext_record_error(int code, const char *format, ...)
     va_start(arguments, format);
     mfi_vrecord_error(code, format, arguments);
     va_end(arguments);
+}
+
+void mfut_ext_renew_patience(void)
+{
+    mfi_renew_closing_patience();
+}
+
+void mfut_ext_report_loss(int code, const char *message)
+{
+    mfi_report_loss(code, "", "%s", message);
 }
 
 bool mfut_ext_may_call_mpi(void)

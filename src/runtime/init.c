@@ -1,6 +1,7 @@
 /* Starting and stopping the library. */
 #include "base/notice.h"
 #include "base/options.h"
+#include "future/closing.h"
 #include "grequest/drive.h"
 #include "grequest/quirks.h"
 #include "mpi/completion.h"
@@ -20,11 +21,21 @@ static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER; /* guards these, and s
 static size_t users;
 static enum { UNPREPARED, PREPARED, ENDING } mpi_state;
 
+/* Under the mutex. */
+static void begin_closing(void)
+{
+    mfi_begin_closing();
+    atomic_store(&mfi_policy.phase, PHASE_CLOSING);
+}
+
 static void stop(void)
 {
     mfi_drain_futures();
+    mfi_end_closing();
+    mfi_drain_futures();        /* of what a destructor on another thread started meanwhile */
     mfi_progress_thread_stop(); /* not sooner: a callback on it may be waiting for a promise */
     mfi_finalize_sources();
+    mfi_report_losses();
     mfi_diagnostics_stop(); /* not sooner: finalizing can stall too */
     while (!mfi_stop_if_no_backlog())
         mfi_drain_futures();
@@ -38,7 +49,7 @@ static void stop_for_all_users(void)
     users = 0;
     mpi_state = ENDING;
     if (running)
-        atomic_store(&mfi_policy.phase, PHASE_CLOSING);
+        begin_closing();
     pthread_mutex_unlock(&mutex);
 
     mfi_mpi_grants++;
@@ -149,7 +160,7 @@ static int add_user(struct settings *settings)
     int thread_level = MPI_THREAD_SINGLE;
     int code = check_mpi(&thread_level);
     if (!code && current_phase() == PHASE_CLOSING)
-        code = check_running("mfut_init");
+        code = fail(MFUT_ERR_STATE, "mfut_init: the last mfut_finalize has begun");
     if (!code && mpi_state == UNPREPARED)
         code = prepare_mpi(thread_level);
     if (!code)
@@ -196,7 +207,7 @@ static int remove_user(bool *last)
         return fail_wrong_thread("mfut_finalize");
     users--;
     if (*last)
-        atomic_store(&mfi_policy.phase, PHASE_CLOSING);
+        begin_closing();
     return 0;
 }
 

@@ -1,6 +1,6 @@
 /* Completes a request whose future has failed, for stderr.test to see what is printed.
  *
- * usage: failing CALL fatal|returning|quiet */
+ * usage: failing CALL fatal|returning|quiet|uninitialized */
 #include "calls.h"
 
 #include <mfut.h>
@@ -32,6 +32,12 @@ int main(int argc, char **argv)
     }
     mfut_future *f;
     MPI_Request request;
+    if (strcmp(argv[2], "uninitialized") == 0) {
+        mfut_from_poll(fail, NULL, &f);
+        mfut_into_request(&f, &request);
+        puts(complete_with(call, 1, &request, NULL) == MPI_SUCCESS ? "succeeded" : "failed");
+        return MPI_Finalize();
+    }
     if (mfut_init(NULL) || mfut_from_poll(fail, NULL, &f) ||
         mfut_request(f, strcmp(argv[2], "quiet") == 0 ? MFUT_REQUEST_QUIET : 0, &request))
         return 2;

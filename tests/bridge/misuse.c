@@ -1,6 +1,8 @@
 /* Wrong calls to the bridge give a code and a message that names the cause, and change nothing. */
 #include "starters.h"
 
+#include <string.h>
+
 const struct plan plan = {"misuse", "1", USUAL_LEVELS, false};
 
 enum { UNKNOWN_FLAG = 0x40 };
@@ -10,12 +12,15 @@ START_TEST(request_refuses_null_and_unknown_flags)
     mfut_future *f = ended_with(1);
     MPI_Request live = request_for(f);
     MPI_Request request = live;
+    count_raised_errors();
     assert_fails(mfut_request(NULL, 0, &request), MFUT_ERR_ARG, "NULL");
     ck_assert(request == MPI_REQUEST_NULL);
     request = live;
     assert_fails(mfut_request(f, UNKNOWN_FLAG, &request), MFUT_ERR_ARG, "flag");
     ck_assert(request == MPI_REQUEST_NULL);
     assert_fails(mfut_request(f, 0, NULL), MFUT_ERR_ARG, "NULL");
+    assert_fails(mfut_request(NULL, MFUT_REQUEST_QUIET, &request), MFUT_ERR_ARG, "NULL");
+    ck_assert_int_eq(stop_counting_raised_errors(), 3);
     ck_assert_uint_eq(live_requests(), 1);
     wait_on(live);
     mfut_release(f);
@@ -28,12 +33,72 @@ START_TEST(into_request_refuses_null_and_keeps_the_handle)
     mfut_future *none = NULL;
     MPI_Request live = request_for(f);
     MPI_Request request = live;
+    count_raised_errors();
     assert_fails(mfut_into_request(NULL, &request), MFUT_ERR_ARG, "NULL");
     ck_assert(request == MPI_REQUEST_NULL);
     assert_fails(mfut_into_request(&none, &request), MFUT_ERR_ARG, "NULL");
     assert_fails(mfut_into_request(&f, NULL), MFUT_ERR_ARG, "NULL");
+    ck_assert_int_eq(stop_counting_raised_errors(), 3);
     assert_int(f, 1);
     wait_on(live);
+    mfut_release(f);
+}
+END_TEST
+
+START_TEST(unchecked_calls_pass_their_first_cause_on_to_the_request)
+{
+    mfut_future *f;
+    MPI_Request request;
+    count_raised_errors();
+    mfut_after(-1, &f);
+    for (int step = 0; step < 100; step++)
+        mfut_chain(&f, add_one, NULL);
+    assert_fails(mfut_into_request(&f, &request), MFUT_ERR_ARG, "mfut_after");
+    ck_assert_ptr_null(strstr(mfut_last_error(), "mfut_chain"));
+    ck_assert_int_eq(stop_counting_raised_errors(), 1);
+}
+END_TEST
+
+enum sequel { NOTHING, CHAINED, THEN, COLLECTED, LINKED, SHIELDED, TIMED, SEQUELS };
+
+static mfut_future *made_from(mfut_future *f, enum sequel sequel, struct witness *later)
+{
+    mfut_future *made = NULL;
+    switch (sequel) {
+    case CHAINED:
+        made = mfut_retain(f);
+        assert_ok(mfut_chain(&made, add_one, later));
+        return made;
+    case THEN:
+        return then(f, add_one, NULL);
+    case COLLECTED:
+        return all_of(&f, 1);
+    case LINKED:
+        return link_to(f);
+    case SHIELDED:
+        return shield_of(f);
+    case TIMED:
+        assert_ok(mfut_with_timeout(f, 3600, &made));
+        return made;
+    default:
+        return mfut_retain(f);
+    }
+}
+
+START_TEST(chain_that_lost_a_step_gives_no_request_that_succeeds)
+{
+    struct witness later = {0};
+    MPI_Request quiet;
+    mfut_future *f = new_promise();
+    assert_code(mfut_chain(&f, NULL, NULL), MFUT_ERR_ARG);
+    assert_fails(mfut_request(f, MFUT_REQUEST_QUIET, &quiet), MFUT_ERR_STATE, "mfut_chain");
+    MPI_Request request = into_request(made_from(f, _i, &later));
+    assert_ok(set_int(f, 1));
+    count_raised_errors();
+    MPI_Wait(&request, MPI_STATUS_IGNORE);
+    ck_assert_int_eq(stop_counting_raised_errors(), 1);
+    ck_assert_int_eq(later.calls, 0);
+    assert_int(f, 1);
     mfut_release(f);
 }
 END_TEST
@@ -115,6 +180,8 @@ void add_tests(TCase *tests)
 {
     tcase_add_test(tests, request_refuses_null_and_unknown_flags);
     tcase_add_test(tests, into_request_refuses_null_and_keeps_the_handle);
+    tcase_add_test(tests, unchecked_calls_pass_their_first_cause_on_to_the_request);
+    tcase_add_loop_test(tests, chain_that_lost_a_step_gives_no_request_that_succeeds, 0, SEQUELS);
     tcase_add_test(tests, status_refuses_null_and_a_pending_future);
     tcase_add_test(tests, from_request_refuses_null_and_unknown_flags_and_leaves_the_request);
     tcase_add_test(tests, start_refuses_a_null_request_and_unknown_flags);

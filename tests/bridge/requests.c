@@ -288,7 +288,6 @@ START_TEST(freeing_before_or_after_the_end_only_drops_the_request)
         assert_ok(mfut_progress());
         assert_pending(promise);
         ck_assert(!mfut_cancel_requested(promise));
-        ck_assert_uint_eq(live_requests(), 1);
     }
     assert_ok(mfut_set_result_owned(promise, &value, sizeof value, enter_mpi));
     mfut_release(promise);
@@ -298,6 +297,48 @@ START_TEST(freeing_before_or_after_the_end_only_drops_the_request)
     ck_assert_int_eq(callback.calls, 1);
     assert_ok(callback.code);
     ck_assert_int_eq(value.calls, 1);
+}
+END_TEST
+
+START_TEST(freed_request_hides_no_failure)
+{
+    static struct reports reports;
+    const bool free_first = _i;
+    collect_reports(&reports);
+    mfut_future *promise = new_promise();
+    MPI_Request request = request_for(promise);
+    if (free_first)
+        MPI_Request_free(&request);
+    assert_ok(mfut_set_error(promise, APP_ERROR, "disk full"));
+    mfut_release(promise);
+    if (!free_first) {
+        ck_assert_int_eq(reports.count, 0);
+        MPI_Request_free(&request);
+    }
+    drive_until_nothing_lives();
+    assert_ok(mfut_progress());
+    let_thread_catch_up(reports.count > 0);
+    collect_reports(NULL);
+    ck_assert_int_eq(reports.count, 1);
+    ck_assert_str_eq(reports.message, "disk full");
+}
+END_TEST
+
+START_TEST(failure_is_seen_only_once_mpi_has_reported_it)
+{
+    static struct reports reports;
+    const bool waits = _i;
+    collect_reports(&reports);
+    MPI_Request request = into_request(failed_with(APP_ERROR, "disk full"));
+    count_raised_errors();
+    if (waits)
+        MPI_Wait(&request, MPI_STATUS_IGNORE);
+    assert_ok(mfut_finalize());
+    MPI_Wait(&request, MPI_STATUS_IGNORE);
+    assert_ok(mfut_init(NULL));
+    collect_reports(NULL);
+    ck_assert_int_eq(stop_counting_raised_errors(), 1);
+    ck_assert_int_eq(reports.count, !waits);
 }
 END_TEST
 
@@ -411,6 +452,8 @@ END_TEST
 
 void add_tests(TCase *tests)
 {
+    tcase_add_loop_test(tests, freed_request_hides_no_failure, 0, 2);
+    tcase_add_loop_test(tests, failure_is_seen_only_once_mpi_has_reported_it, 0, 2);
     tcase_add_test(tests, request_is_pending_until_its_future_ends);
     tcase_add_test(tests, request_for_an_ended_future_is_complete_at_once);
     tcase_add_test(tests, requests_are_made_on_demand_and_each_is_new);

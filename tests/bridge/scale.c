@@ -177,6 +177,26 @@ START_TEST(request_past_the_limit_is_refused_until_one_is_completed)
 }
 END_TEST
 
+START_TEST(freed_requests_of_a_pending_future_do_not_count_against_any_limit)
+{
+    if (world_rank != 0)
+        return;
+    mfut_future *promise = new_promise();
+    int code = 0;
+    for (int i = 0; i < 3 * MFUT_MAX_REQUESTS && !code; i++) {
+        MPI_Request request;
+        code = mfut_request(promise, 0, &request);
+        MPI_Request_free(&request);
+    }
+    assert_ok(code);
+    assert_ok(mfut_progress());
+    let_thread_catch_up(live_requests() == 0);
+    ck_assert_uint_eq(live_requests(), 0);
+    assert_ok(set_int(promise, 1));
+    mfut_release(promise);
+}
+END_TEST
+
 static void assert_application_has_room(void)
 {
     enum { OWN = 10000 };
@@ -247,6 +267,7 @@ void add_tests(TCase *tests)
     tcase_add_test(tests, receives_from_a_peer_all_run_their_callbacks_under_one_waitall);
     tcase_add_test(tests, sweep_over_idle_requests_costs_a_bounded_number_of_tests_each);
     tcase_add_loop_test(tests, receives_cancelled_from_either_end_reach_mpi_oldest_first, 0, 2);
+    tcase_add_test(tests, freed_requests_of_a_pending_future_do_not_count_against_any_limit);
     tcase_add_test(tests, request_past_the_limit_is_refused_until_one_is_completed);
     tcase_add_loop_test(tests,
                         operations_and_requests_share_a_limit_that_leaves_the_application_room,

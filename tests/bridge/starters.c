@@ -15,6 +15,7 @@ void prepare_attempt(struct attempt *attempt, enum starter starter, mfut_future 
     MPI_Recv_init(&attempt->buffers[1], 1, MPI_INT, 0, ATTEMPT_TAG, MPI_COMM_SELF,
                   &attempt->persistent);
     attempt->request = attempt->receive; /* not null, to show that the call writes it */
+    count_raised_errors();
 }
 
 static int start(struct attempt *attempt)
@@ -52,7 +53,10 @@ void assert_refused(struct attempt *attempt, int code, const char *cause)
                   attempt->code, code);
     assert_contains(attempt->message, names[attempt->starter]);
     assert_contains(attempt->message, cause);
-    if (attempt->starter == REQUEST || attempt->starter == INTO_REQUEST)
+    bool gives_request = attempt->starter == REQUEST || attempt->starter == INTO_REQUEST;
+    mfut_progress(); /* which raises the error of a thread that may not call MPI */
+    ck_assert_int_eq(stop_counting_raised_errors(), gives_request);
+    if (gives_request)
         ck_assert(attempt->request == MPI_REQUEST_NULL && attempt->subject);
     else
         ck_assert_ptr_null(attempt->output);

@@ -29,8 +29,11 @@ bool mfi_allocation_fails(void)
     return true;
 }
 
+static int refusals;
+
 static void note_refusal(void)
 {
+    refusals++;
     ck_assert_msg(fault.struck, "MFUT_ERR_NOMEM, though no allocation failed");
     assert_contains(mfut_last_error(), "memory");
     fault.countdown = -1;
@@ -202,15 +205,22 @@ static void requests(void)
     mfut_future *f;
     MPI_Request handles[3];
     MPI_Status statuses[3];
+    count_raised_errors();
     retry_into(f, mfut_from_poll(count_down, &polls, &f));
+    retry_unless(mfut_chain(&f, add_one, NULL), 0, f);
+    int refusals_before = refusals;
     retry_unless(mfut_request(f, 0, &handles[0]), 0, handles[0] == MPI_REQUEST_NULL);
     retry_unless(mfut_request(f, 0, &handles[1]), 0, handles[1] == MPI_REQUEST_NULL);
     assert_ok(MPI_Request_free(&handles[1]));
     assert_ok(MPI_Wait(&handles[0], MPI_STATUS_IGNORE));
     retry_unless(mfut_into_request(&f, &handles[0]), 0, f && handles[0] == MPI_REQUEST_NULL);
 
+    ck_assert_int_eq(stop_counting_raised_errors(), refusals - refusals_before);
+
     retry_into(f, mfut_from_poll(poll_until_cancelled, NULL, &f));
+    count_raised_errors();
     retry_unless(mfut_into_request(&f, &handles[2]), 0, f && handles[2] == MPI_REQUEST_NULL);
+    stop_counting_raised_errors();
     assert_ok(MPI_Cancel(&handles[2]));
     assert_ok(MPI_Waitall(3, handles, statuses));
     int cancelled;

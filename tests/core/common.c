@@ -1,6 +1,7 @@
 #include "common.h"
 
 #include <sched.h>
+#include <stdio.h>
 #include <string.h>
 
 mfut_future *new_promise(void)
@@ -235,4 +236,46 @@ void await_flag(const atomic_bool *flag)
 {
     while (!*flag)
         sched_yield();
+}
+
+static atomic_int raised_errors;
+
+static void count_raised_error(MPI_Comm *comm, int *code, ...) /* NOLINT(*-non-const-parameter) */
+{
+    (void)comm, (void)code;
+    raised_errors++;
+}
+
+void count_raised_errors(void)
+{
+    MPI_Errhandler handler;
+    raised_errors = 0;
+    MPI_Comm_create_errhandler(count_raised_error, &handler);
+    MPI_Comm_set_errhandler(MPI_COMM_WORLD, handler);
+    MPI_Errhandler_free(&handler);
+}
+
+int stop_counting_raised_errors(void)
+{
+    MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_ARE_FATAL);
+    return raised_errors;
+}
+
+static void collect_report(const mfut_unseen_failure *failure, void *arg)
+{
+    static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
+    struct reports *reports = arg;
+    pthread_mutex_lock(&mutex);
+    reports->code = failure->code;
+    snprintf(reports->message, sizeof reports->message, "%s", failure->message);
+    snprintf(reports->name, sizeof reports->name, "%s", failure->name);
+    reports->count++;
+    pthread_mutex_unlock(&mutex);
+}
+
+void collect_reports(struct reports *reports)
+{
+    if (reports)
+        *reports = (struct reports){0};
+    mfut_set_unseen_handler(reports ? collect_report : NULL, reports);
 }

@@ -120,6 +120,19 @@ int on_other_thread(int (*fn)(void *), void *arg);
 int release_future(void *f);
 int wait_for_future(void *f);
 
+/* Between these, errors on MPI_COMM_WORLD return. The second gives how many there were. */
+void count_raised_errors(void);
+int stop_counting_raised_errors(void);
+
+/* Counts the reports of unseen failures from now on, and keeps the last. NULL ends that. */
+struct reports {
+    atomic_int count;
+    int code;
+    char message[256], name[64];
+};
+
+void collect_reports(struct reports *reports);
+
 /* Yields until another thread has set the flag. */
 void await_flag(const atomic_bool *flag);
 

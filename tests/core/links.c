@@ -191,6 +191,60 @@ START_TEST(a_result_cannot_be_linked_to_its_own_child)
 }
 END_TEST
 
+/* Each step links the last promise to the next, and releases it before or after that. */
+START_TEST(a_line_of_links_keeps_only_what_somebody_can_still_see)
+{
+    enum { STEPS = 1000 };
+    struct witness seen = {0};
+    mfut_future *head = new_promise(), *last = mfut_retain(head), *held = NULL, *shield = NULL;
+    for (int step = 0; step < STEPS; step++) {
+        mfut_future *next = new_promise();
+        assert_ok(mfut_set_from(last, next));
+        if (step == 100)
+            held = mfut_retain(last);
+        if (step == 200)
+            assert_ok(mfut_add_done_callback(last, witness_callback, &seen));
+        if (step == 300)
+            shield = shield_of(last);
+        mfut_release(last);
+        last = next;
+    }
+    ck_assert_uint_le(live_futures(), 8);
+    assert_ok(mfut_cancel(head));
+    ck_assert(mfut_cancel_requested(last));
+    assert_ok(set_int(last, 7));
+    assert_int(head, 7);
+    assert_int(held, 7);
+    assert_int(shield, 7);
+    ck_assert_int_eq(seen.calls, 1);
+    RELEASE(head, last, held, shield);
+}
+END_TEST
+
+static int cancel_future(void *f)
+{
+    return mfut_cancel(f);
+}
+
+START_TEST(a_cancel_from_another_thread_reaches_the_end_of_a_growing_line)
+{
+    for (int round = 0; round < 200; round++) {
+        struct thread canceller;
+        mfut_future *head = new_promise(), *last = mfut_retain(head), *next;
+        start_thread(&canceller, cancel_future, head);
+        while (!canceller.finished && !mfut_create(&next) && !mfut_set_from(last, next)) {
+            mfut_release(last);
+            last = next;
+        }
+        assert_ok(join_thread(&canceller));
+        ck_assert(mfut_cancel_requested(last));
+        assert_ok(set_int(last, round));
+        assert_int(head, round);
+        RELEASE(head, last);
+    }
+}
+END_TEST
+
 void add_tests(TCase *tests)
 {
     tcase_add_test(tests, a_link_ends_with_its_source_without_progress);
@@ -202,6 +256,8 @@ void add_tests(TCase *tests)
     tcase_add_test(tests, a_function_can_make_its_result_wait_for_another_future);
     tcase_add_test(tests, a_function_can_link_its_result_to_its_parent);
     tcase_add_loop_test(tests, a_linked_result_takes_effect_on_return_whatever_is_returned, 0, 2);
+    tcase_add_test(tests, a_line_of_links_keeps_only_what_somebody_can_still_see);
+    tcase_add_test(tests, a_cancel_from_another_thread_reaches_the_end_of_a_growing_line);
     tcase_add_test(tests, a_future_cannot_be_linked_to_itself);
     tcase_add_test(tests, a_cycle_of_up_to_64_links_and_functions_is_refused);
     tcase_add_test(tests, a_future_cannot_be_linked_to_a_collection_that_keeps_it);

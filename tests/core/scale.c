@@ -4,6 +4,7 @@
 
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 const struct plan plan = {.name = "scale", .ranks = "1", .levels = "multiple"};
@@ -258,8 +259,42 @@ START_TEST(futures_that_own_each_other_as_objects_are_freed_on_a_small_stack)
 }
 END_TEST
 
+static int take_step(mfut_future *parent, mfut_future *result, void *steps_left)
+{
+    (void)parent;
+    if (--*(long *)steps_left <= 0)
+        return 0;
+    mfut_future *next;
+    int code = mfut_after(0, &next);
+    code = code ? code : mfut_chain(&next, take_step, steps_left);
+    return code ? code : mfut_forward(result, &next);
+}
+
+static void run_loop(long steps)
+{
+    mfut_future *loop = ended_with(0);
+    assert_ok(mfut_chain(&loop, take_step, &steps));
+    assert_ok(mfut_wait(loop));
+    ck_assert_int_eq(steps, 0);
+    mfut_release(loop);
+}
+
+/* This comes first, before any other test has left memory to be used again. */
+START_TEST(a_loop_that_links_each_step_to_the_next_runs_in_constant_memory)
+{
+    struct rusage before, after;
+    run_loop(100000);
+    getrusage(RUSAGE_SELF, &before);
+    run_loop(CHAIN_LENGTH);
+    getrusage(RUSAGE_SELF, &after);
+    if (!SANITIZED)
+        ck_assert_int_le(after.ru_maxrss - before.ru_maxrss, 1024);
+}
+END_TEST
+
 void add_tests(TCase *tests)
 {
+    tcase_add_test(tests, a_loop_that_links_each_step_to_the_next_runs_in_constant_memory);
     tcase_add_test(tests, a_long_lived_future_does_not_grow_with_the_races_that_it_loses);
     tcase_add_test(tests, a_million_pending_futures_fit_under_one_collection_in_linear_memory);
     tcase_add_test(tests, a_million_futures_can_be_waited_for_and_raced);

@@ -287,6 +287,28 @@ START_TEST(values_in_a_cycle_stay_until_shutdown)
 }
 END_TEST
 
+START_TEST(finalize_sends_every_call_that_the_callee_still_takes)
+{
+    enum { CALLS = 1000 };
+    static char bytes[4000];
+    const bool makes_values = _i;
+    const int caller = world_size - 1;
+    int code = 0;
+    for (int i = 0; world_rank == caller && i < CALLS && !code; i++)
+        code = makes_values
+                   ? mfut_rpc_remote(rpc, 0, "echo", BYTES(bytes, sizeof bytes), NULL, NULL)
+                   : mfut_rpc_async(rpc, 0, "echo", BYTES(bytes, sizeof bytes), NULL, NULL);
+    assert_ok(code);
+    if (world_rank == caller)
+        assert_ok(mfut_finalize() || mfut_init(NULL));
+    meet();
+    if (world_rank != caller)
+        assert_ok(mfut_finalize() || mfut_init(NULL));
+    ck_assert_int_eq(echoed, world_rank == 0 ? CALLS : 0);
+    rpc = NULL;
+}
+END_TEST
+
 START_TEST(finalize_closes_an_rpc_without_waiting_for_other_ranks)
 {
     mfut_future *value;
@@ -295,13 +317,18 @@ START_TEST(finalize_closes_an_rpc_without_waiting_for_other_ranks)
     serve_until(at_gate == 1);
     assert_ok(mfut_cancel(unanswered));
     meet();
-    for (int rank = 0; rank < world_size; rank++) {
-        if (rank == world_rank) {
-            mfut_release(call(0, "gated", NULL));
-            assert_ok(mfut_finalize());
-        }
-        meet_without_serving();
+    static struct reports reports;
+    collect_reports(&reports);
+    mfut_release(call(0, "gated", NULL));
+    if (world_rank == 0)
+        assert_ok(mfut_finalize());
+    meet_without_serving();
+    if (world_rank != 0) {
+        assert_ok(mfut_finalize());
+        ck_assert_int_ge(reports.count, 1);
     }
+    collect_reports(NULL);
+    meet_without_serving();
     assert_code(finish(unanswered), MFUT_ERR_CANCELLED);
     ck_assert_int_eq(destroyed, 1);
     assert_code(mfut_rref_to_here(rref, &value), MFUT_ERR_STATE);
@@ -338,5 +365,6 @@ void add_tests(TCase *tests)
     tcase_add_test(tests, shutdown_waits_for_the_handler_of_a_call_that_timed_out);
     tcase_add_test(tests, shutdown_counts_and_lets_go_of_what_is_still_referenced);
     tcase_add_test(tests, values_in_a_cycle_stay_until_shutdown);
+    tcase_add_loop_test(tests, finalize_sends_every_call_that_the_callee_still_takes, 0, 2);
     tcase_add_test(tests, finalize_closes_an_rpc_without_waiting_for_other_ranks);
 }

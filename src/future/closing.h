@@ -1,0 +1,31 @@
+/* What may still start while the last mfut_finalize runs.
+ *
+ * Accepted work, which is tasks, launches and remote calls, runs to its end. It and the callbacks
+ * of what ends may start more, and each future so made is one generation later than the one whose
+ * function made it. The first few generations are always allowed. Later ones are a loop, perhaps an
+ * endless one, and are refused once nothing else has been started for CLOSING_PATIENCE. Nothing is
+ * started from outside a callback or a task, or by the callbacks of what was cancelled. */
+#ifndef MFUT_FUTURE_CLOSING_H
+#define MFUT_FUTURE_CLOSING_H
+
+#include "future/future.h"
+
+#define CLOSING_PATIENCE SECOND
+
+/* These mark the stages. The first comes before the phase is PHASE_CLOSING. After the second, new
+ * futures have the request to cancel from the start. After the third, nothing may start. */
+void mfi_begin_closing(void);
+void mfi_lose_closing_patience(void);
+void mfi_end_closing(void);
+
+/* Says that accepted work has got further, so that loops are given more time. */
+void mfi_renew_closing_patience(void);
+
+/* For a call that only lets time pass. It is refused to a function that was asked to cancel a good
+ * while ago, since short timers would never be there for a sweep to cancel. */
+int mfi_check_may_sleep(const char *call);
+
+/* Reports an ended future with FLAG_CLOSING_MET, if it is accepted work that was cut short. */
+COLD void mfi_report_if_cut_short(mfut_future *f);
+
+#endif
