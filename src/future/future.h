@@ -335,7 +335,8 @@ HOT_INLINE void end_and_notify(mfut_future *f)
     }
 }
 
-/* Does it for the futures on the agenda of the innermost scope, until there are none. */
+/* Does it for the futures on the agenda of the innermost scope, until there are none, or the next
+ * job frees memory. */
 void mfi_future_run_agenda(struct scope *scope);
 
 /* Runs the relays of an ended future now, ahead of its other watchers. */

@@ -29,10 +29,11 @@ struct box *mfi_box_create(size_t size)
 {
     struct box *box = heap_alloc_array(sizeof *box, size, 1);
     if (box)
-        *box = (struct box){.references = 1,
-                            .data = box->payload,
-                            .size = size,
-                            .disposal = {.run = destroy_contents, .is_callback = true}};
+        *box = (struct box){
+            .references = 1,
+            .data = box->payload,
+            .size = size,
+            .disposal = {.run = destroy_contents, .is_callback = true, .frees_memory = true}};
     return box;
 }
 

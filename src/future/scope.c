@@ -50,7 +50,7 @@ void mfi_scope_run(struct scope *scope)
 {
     struct agenda *agenda = &scope->agenda;
     for (;;) {
-        if (agenda->first_future)
+        if (agenda->first_future && !(agenda->first_job && agenda->first_job->frees_memory))
             mfi_future_run_agenda(scope);
         struct job *job = agenda->first_job;
         if (!job)

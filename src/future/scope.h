@@ -16,7 +16,8 @@
 struct job {
     struct job *next;
     void (*run)(struct job *job);
-    bool is_callback; /* it may call MPI or the application */
+    bool is_callback;  /* it may call MPI or the application */
+    bool frees_memory; /* it does not wait for the futures on its agenda, which may never run out */
 };
 
 struct agenda {

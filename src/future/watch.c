@@ -90,6 +90,8 @@ void mfi_future_run_agenda(struct scope *scope)
         scope->agenda.first_future = f->next_on_agenda;
         spin_lock(&f->lock);
         run_watchers_and_unlock(scope, f);
+        if (unlikely(scope->agenda.first_job) && scope->agenda.first_job->frees_memory)
+            return;
     }
 }
 

@@ -221,6 +221,40 @@ START_TEST(a_line_of_links_keeps_only_what_somebody_can_still_see)
 }
 END_TEST
 
+struct ready_loop {
+    int steps_left, most_alive;
+    struct witness destroyed;
+    int made;
+};
+
+static int take_ready_step(mfut_future *parent, mfut_future *result, void *arg)
+{
+    (void)parent;
+    struct ready_loop *loop = arg;
+    int alive = loop->made - loop->destroyed.calls;
+    loop->most_alive = alive > loop->most_alive ? alive : loop->most_alive;
+    if (loop->steps_left-- == 0)
+        return 0;
+    mfut_future *next;
+    loop->made++;
+    int code = mfut_create(&next);
+    code = code ? code : mfut_set_object(next, &loop->destroyed, witness_destroy);
+    code = code ? code : mfut_chain(&next, take_ready_step, loop);
+    return code ? code : mfut_forward(result, &next);
+}
+
+START_TEST(a_loop_whose_steps_are_all_ready_destroys_their_values_as_it_goes)
+{
+    enum { STEPS = 10000 };
+    struct ready_loop loop = {.steps_left = STEPS};
+    mfut_future *start = ended_with(0), *end = then(start, take_ready_step, &loop);
+    assert_empty(end);
+    ck_assert_int_eq(loop.destroyed.calls, STEPS);
+    ck_assert_int_le(loop.most_alive, 2 * MFUT_MAX_CALLBACK_DEPTH);
+    RELEASE(start, end);
+}
+END_TEST
+
 static int cancel_future(void *f)
 {
     return mfut_cancel(f);
@@ -257,6 +291,7 @@ void add_tests(TCase *tests)
     tcase_add_test(tests, a_function_can_link_its_result_to_its_parent);
     tcase_add_loop_test(tests, a_linked_result_takes_effect_on_return_whatever_is_returned, 0, 2);
     tcase_add_test(tests, a_line_of_links_keeps_only_what_somebody_can_still_see);
+    tcase_add_test(tests, a_loop_whose_steps_are_all_ready_destroys_their_values_as_it_goes);
     tcase_add_test(tests, a_cancel_from_another_thread_reaches_the_end_of_a_growing_line);
     tcase_add_test(tests, a_future_cannot_be_linked_to_itself);
     tcase_add_test(tests, a_cycle_of_up_to_64_links_and_functions_is_refused);
