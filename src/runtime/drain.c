@@ -82,6 +82,25 @@ static void abandon_or_count(mfut_future *f, void *arg)
     spin_unlock(&f->lock);
 }
 
+static size_t count_changes(void)
+{
+    return mfi_tally_total(TALLY_CREATED) + mfi_tally_total(TALLY_SETTLED);
+}
+
+/* Work on another thread can pass from a future that has yet to be counted to one that has been. So
+ * a census during which futures came or went assumes that it missed some accepted work. */
+static struct census take_census(void)
+{
+    struct census census = {0};
+    size_t changes = count_changes();
+    mfi_future_visit_all(abandon_or_count, &census);
+    if (count_changes() != changes) {
+        census.accepted++;
+        census.working++;
+    }
+    return census;
+}
+
 static bool make_fresh(struct producer *producer, void *unused)
 {
     (void)unused;
@@ -186,8 +205,7 @@ static void make_round_if_due(void)
     int64_t start = clock_now();
     if (start < drain.next_round)
         return;
-    struct census census = {0};
-    mfi_future_visit_all(abandon_or_count, &census);
+    struct census census = take_census();
     size_t asked = sweep_if_due(&census, start);
     size_t stuck = census.working ? 0 : census.waiting;
     if (stuck && stuck == drain.stuck_before)

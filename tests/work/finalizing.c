@@ -2,6 +2,7 @@
 #include "fixtures.h"
 
 #include <math.h>
+#include <sched.h>
 
 const struct plan plan = {
     .name = "work_finalizing", .ranks = "1", .levels = THREADED_LEVELS, .own_init = true};
@@ -238,6 +239,47 @@ START_TEST(loops_that_never_stop_by_themselves_end_and_are_reported)
 }
 END_TEST
 
+static int submit_and_link(mfut_future *result, void *pool)
+{
+    mfut_future *next;
+    int code = mfut_submit(pool, submit_and_link, pool, &next);
+    return code ? code : mfut_forward(result, &next);
+}
+
+enum { BALLAST = 20000 };
+static mfut_future *ballast[2][BALLAST];
+static atomic_int ballast_made;
+
+static int make_ballast(mfut_future *result, void *futures)
+{
+    (void)result;
+    for (mfut_future **f = futures; f < (mfut_future **)futures + BALLAST; f++)
+        if (!mfut_create(f))
+            set_int(*f, 0);
+    for (ballast_made++; ballast_made < 2;)
+        sched_yield();
+    return 0;
+}
+
+/* The ballast puts the two threads' futures far apart, so that the loop often moves from one to the
+ * other while finalizing is looking at what lies between. */
+START_TEST(a_loop_that_moves_between_threads_is_not_taken_for_a_cycle)
+{
+    start_collecting();
+    mfut_pool *pool = new_pool(2);
+    mfut_future *first = submitted(pool, make_ballast, ballast[0]);
+    mfut_future *second = submitted(pool, make_ballast, ballast[1]);
+    assert_ok(mfut_wait_all(FUTURES(first, second)));
+    mfut_future *loop = submitted(pool, submit_and_link, pool);
+    ck_assert_int_eq(finalize_and_count_reports(), 2);
+    assert_fails(mfut_wait(loop), MFUT_ERR_STATE, "mfut_submit");
+    assert_ok(mfut_pool_destroy(pool));
+    RELEASE(first, second, loop);
+    release_all(ballast[0], BALLAST);
+    release_all(ballast[1], BALLAST);
+}
+END_TEST
+
 START_TEST(finalize_frees_a_task_that_waits_for_a_promise)
 {
     assert_ok(mfut_init(NULL));
@@ -342,6 +384,7 @@ void add_tests(TCase *tests)
     tcase_add_test(tests, a_queued_task_can_still_set_its_promise);
     tcase_add_test(tests, a_task_that_begins_late_and_never_ends_is_asked_to_cancel_and_reported);
     tcase_add_test(tests, loops_that_never_stop_by_themselves_end_and_are_reported);
+    tcase_add_test(tests, a_loop_that_moves_between_threads_is_not_taken_for_a_cycle);
     tcase_add_test(tests, finalize_frees_a_task_that_waits_for_a_promise);
     tcase_add_test(tests, finalize_launches_what_a_throttle_holds_and_lets_it_start_operations);
     tcase_add_test(tests, launches_that_wait_in_vain_are_each_cut_short_and_reported);
