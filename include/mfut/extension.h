@@ -83,8 +83,13 @@ MFUT_API void mfut_ext_schedule(mfut_ext_hook *hook);
 /* As mfut_create, but also while the library is finalizing. NULL if there is no memory. */
 MFUT_API mfut_future *mfut_ext_promise(void);
 
-/* Runs fn here and now, as the function of a new future. */
-MFUT_API int mfut_ext_call(const char *call, mfut_task_fn *fn, void *arg, mfut_future **f);
+/* Runs fn as the function of a new future: on the pool or, if that is NULL, here and now.
+ * `generation` is that of the code which asked for it, by which finalizing recognizes a loop. */
+MFUT_API int mfut_ext_call(const char *call, mfut_pool *pool, unsigned generation, mfut_task_fn *fn,
+                           void *arg, mfut_future **f);
+
+/* While finalizing: the generation of the code that this thread is running. */
+MFUT_API unsigned mfut_ext_generation(void);
 
 /* A future in words, as in "receive" and " from rank 1, tag 7". The pointers are to literals. */
 typedef struct {

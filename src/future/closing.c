@@ -11,6 +11,7 @@ enum { FREE_GENERATIONS = 6 };
 
 static atomic_bool is_closing, is_impatient, loop_reported;
 static _Atomic int64_t loops_end_at; /* 0 until a loop asks */
+static THREAD_LOCAL unsigned generation_outside_functions = FREE_GENERATIONS;
 
 void mfi_begin_closing(void)
 {
@@ -43,13 +44,19 @@ static const struct scope *running_scope(const struct scope *scope)
     return scope;
 }
 
-/* Of the code that this thread is running. A callback may have been attached to an old future by
- * young code, so what encloses it counts too. Destructors belong to no future, and count as late.
+unsigned mfi_swap_generation(unsigned generation)
+{
+    unsigned before = generation_outside_functions;
+    generation_outside_functions = generation;
+    return before;
+}
+
+/* A callback may have been attached to an old future by young code, so what encloses it counts too.
  */
-static unsigned running_generation(void)
+unsigned mfi_running_generation(void)
 {
     const struct scope *scope = running_scope(mfi_scope);
-    unsigned latest = scope ? 0 : FREE_GENERATIONS;
+    unsigned latest = scope ? 0 : generation_outside_functions;
     for (; scope; scope = scope->producing ? NULL : running_scope(scope->outer)) {
         const mfut_future *f = scope->producing ? scope->producing : scope->notifying;
         unsigned generation = load_relaxed(&f->flags) / FLAG_GENERATION_ONE;
@@ -80,9 +87,9 @@ bool mfi_may_start_late(const char *call)
         mfi_explain_not_running(call);
         return false;
     }
-    if (running_generation() < FREE_GENERATIONS)
+    if (mfi_running_generation() < FREE_GENERATIONS)
         mfi_renew_closing_patience();
-    if (running_generation() < FREE_GENERATIONS || loops_have_time())
+    if (mfi_running_generation() < FREE_GENERATIONS || loops_have_time())
         return true;
     if (!atomic_exchange(&loop_reported, true))
         mfi_report_loss(MFUT_ERR_STATE, "",
@@ -94,7 +101,7 @@ bool mfi_may_start_late(const char *call)
 
 unsigned mfi_flags_of_late_future(void)
 {
-    unsigned generation = running_generation();
+    unsigned generation = mfi_running_generation();
     unsigned flags = FLAG_CLOSING_MET | FLAG_CLOSING_FRESH |
                      (generation + (generation < FREE_GENERATIONS)) * FLAG_GENERATION_ONE;
     if (atomic_load(&is_impatient))

@@ -21,6 +21,13 @@ void mfi_end_closing(void);
 /* Says that accepted work has got further, so that loops are given more time. */
 void mfi_renew_closing_patience(void);
 
+/* Of the code that this thread is running. */
+unsigned mfi_running_generation(void);
+
+/* Code that belongs to no future, such as a destructor, counts as a loop. This gives such code on
+ * this thread another generation, and returns the one to put back. */
+unsigned mfi_swap_generation(unsigned generation);
+
 /* For a call that only lets time pass. It is refused to a function that was asked to cancel a good
  * while ago, since short timers would never be there for a sweep to cancel. */
 int mfi_check_may_sleep(const char *call);

@@ -19,6 +19,7 @@ static struct arrival *new_arrival(mfut_rpc *rpc, int source, const struct frame
     arrival->small_message = (mfut_rpc_message){.data = arrival->small};
     arrival->call = (mfut_rpc_call){rpc, &arrival->small_message, source};
     arrival->kind = frame->kind;
+    arrival->generation = rpc->draining.generation;
     arrival->number = frame->number;
     arrival->missing = 1; /* until the frame has been handled */
     arrival->code = 0;

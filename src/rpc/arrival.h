@@ -19,6 +19,7 @@ enum { SMALL_ARGUMENTS = 64 };
 struct arrival {
     mfut_rpc_call call;
     enum frame_kind kind;
+    unsigned generation; /* the endpoint's, when it came */
     uint64_t number;
     size_t missing; /* its transfer, and confirmations of its references */
 

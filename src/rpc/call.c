@@ -229,7 +229,7 @@ void mfi_calls_give_up(mfut_rpc *rpc)
 {
     for (size_t i = 0; i < rpc->calls_ever_used; i++) {
         struct call *call = &rpc->calls[i];
-        if (call->stage == CALL_FREE || call->decided)
+        if (call->stage == CALL_FREE || call->decided || call->rank == rpc->roster.rank)
             continue;
         struct peer *peer = peer_of(rpc, call->rank);
         if (peer)

@@ -31,7 +31,7 @@ size_t mfi_call_find_slot(mfut_rpc *rpc);
 /* Gives the call a long name. False if there is no memory. */
 bool mfi_call_copy_name(struct call *call, const char *name);
 
-/* For finalizing: cancels every call, and refuses further ones to their ranks. */
+/* For finalizing: cancels every call to another rank, and refuses further ones to those ranks. */
 void mfi_calls_give_up(mfut_rpc *rpc);
 
 /* For the loan of a call's arguments. */

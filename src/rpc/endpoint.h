@@ -73,6 +73,9 @@ struct mfut_rpc {
         uint64_t calls_made;
         int64_t last_look; /* 0 before finalizing */
         int64_t silence;   /* how long it has been polled with no answer */
+        /* The latest of any code that has made a call. A call that comes in may be the next turn of
+         * a loop through other ranks, and so inherits this. */
+        unsigned generation;
     } draining;
 
     struct table peers;

@@ -91,6 +91,8 @@ static void send_order(mfut_rpc *rpc, const struct order *order)
 {
     enum { BATCH = 16 };
     rpc->stats.calls_made++;
+    if (rpc->draining.last_look && mfut_ext_generation() > rpc->draining.generation)
+        rpc->draining.generation = mfut_ext_generation();
     if (!(order->options.flags & MFUT_RPC_MORE) || ++rpc->held_back == BATCH)
         mfi_rpc_flush(rpc);
 }

@@ -267,9 +267,8 @@ static int call_handler(mfut_future *result, void *arg)
 
 static void start_handler(struct arrival *arrival)
 {
-    mfut_pool *pool = arrival->function->pool;
-    arrival->code = pool ? mfut_submit(pool, call_handler, arrival, &arrival->result)
-                         : mfut_ext_call("a handler", call_handler, arrival, &arrival->result);
+    arrival->code = mfut_ext_call("a handler", arrival->function->pool, arrival->generation,
+                                  call_handler, arrival, &arrival->result);
     if (arrival->code)
         arrival->complaint = arrival->code == MFUT_ERR_STATE
                                  ? "the callee is finalizing mfut"

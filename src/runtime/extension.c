@@ -85,7 +85,7 @@ mfut_future *mfut_ext_promise(void)
     return promise;
 }
 
-int mfut_ext_call(const char *call, mfut_task_fn *fn, void *arg, mfut_future **f)
+static int call_here(const char *call, mfut_task_fn *fn, void *arg, mfut_future **f)
 {
     int code = check_running(call);
     if (code)
@@ -103,6 +103,20 @@ int mfut_ext_call(const char *call, mfut_task_fn *fn, void *arg, mfut_future **f
     result_finish(result, code, NULL, errors);
     scope_leave(&scope);
     return 0;
+}
+
+int mfut_ext_call(const char *call, mfut_pool *pool, unsigned generation, mfut_task_fn *fn,
+                  void *arg, mfut_future **f)
+{
+    unsigned outer = mfi_swap_generation(generation);
+    int code = pool ? mfut_submit(pool, fn, arg, f) : call_here(call, fn, arg, f);
+    mfi_swap_generation(outer);
+    return code;
+}
+
+unsigned mfut_ext_generation(void)
+{
+    return mfi_running_generation();
 }
 
 struct foreign_work {

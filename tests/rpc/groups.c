@@ -4,6 +4,7 @@
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <time.h>
 
 const struct plan plan = {"groups", "1 2 4", "single multiple", false};
 
@@ -309,6 +310,79 @@ START_TEST(finalize_sends_every_call_that_the_callee_still_takes)
 }
 END_TEST
 
+static int take_time(const mfut_rpc_call *call, mfut_future *result, void *unused)
+{
+    (void)result, (void)unused;
+    int milliseconds = *(const int *)call->args->data;
+    nanosleep(&(struct timespec){milliseconds / 1000, milliseconds % 1000 * 1000000L}, NULL);
+    return 0;
+}
+
+static int take_time_and_echo(const mfut_rpc_call *call, mfut_future *result, void *unused)
+{
+    mfut_future *reply;
+    take_time(call, result, unused);
+    int code = mfut_rpc_async(call->rpc, world_rank, "echo", NULL, NULL, &reply);
+    return code ? code : mfut_forward(result, &reply);
+}
+
+static int pass_on(const mfut_rpc_call *call, mfut_future *result, void *unused)
+{
+    (void)result, (void)unused;
+    mfut_rpc_async(call->rpc, right(), "pass on", NULL, NULL, NULL);
+    return 0;
+}
+
+/* Collective. It leaves mfut running again, with no rpc. */
+static int finalize_and_count_reports(void)
+{
+    static struct reports reports;
+    reports.count = 0;
+    collect_reports(&reports);
+    assert_ok(mfut_finalize());
+    collect_reports(NULL);
+    assert_ok(mfut_init(NULL));
+    rpc = NULL;
+    meet();
+    return reports.count;
+}
+
+/* Together the handlers take longer than finalizing allows a loop. */
+START_TEST(finalize_does_not_take_a_run_of_slow_handlers_for_a_loop)
+{
+    enum { CALLS = 6 };
+    assert_ok(mfut_rpc_register(rpc, "slow", take_time_and_echo, NULL, NULL));
+    for (int i = 0; i < CALLS; i++)
+        mfut_release(call(world_rank, "slow", INT(250)));
+    ck_assert_int_eq(finalize_and_count_reports(), 0);
+    ck_assert_int_eq(echoed, CALLS);
+}
+END_TEST
+
+/* The handler takes longer than finalizing waits for another rank's answer. */
+START_TEST(finalize_never_gives_up_on_its_own_rank)
+{
+    mfut_pool *pool;
+    assert_ok(mfut_pool_create(1, &pool));
+    assert_ok(mfut_rpc_register(rpc, "slow", take_time, NULL, pool));
+    mfut_future *reply = call(world_rank, "slow", INT(3500));
+    ck_assert_int_eq(finalize_and_count_reports(), 0);
+    assert_ok(finish(reply));
+    assert_ok(mfut_pool_destroy(pool));
+}
+END_TEST
+
+START_TEST(finalize_ends_a_loop_of_handlers_and_reports_it)
+{
+    assert_ok(mfut_rpc_register(rpc, "pass on", pass_on, NULL, NULL));
+    meet();
+    mfut_release(call(right(), "pass on", NULL));
+    int reports = finalize_and_count_reports();
+    MPI_Allreduce(MPI_IN_PLACE, &reports, 1, MPI_INT, MPI_SUM, MPI_COMM_WORLD);
+    ck_assert_int_ge(reports, 1);
+}
+END_TEST
+
 START_TEST(finalize_closes_an_rpc_without_waiting_for_other_ranks)
 {
     mfut_future *value;
@@ -366,5 +440,8 @@ void add_tests(TCase *tests)
     tcase_add_test(tests, shutdown_counts_and_lets_go_of_what_is_still_referenced);
     tcase_add_test(tests, values_in_a_cycle_stay_until_shutdown);
     tcase_add_loop_test(tests, finalize_sends_every_call_that_the_callee_still_takes, 0, 2);
+    tcase_add_test(tests, finalize_does_not_take_a_run_of_slow_handlers_for_a_loop);
+    tcase_add_test(tests, finalize_never_gives_up_on_its_own_rank);
+    tcase_add_test(tests, finalize_ends_a_loop_of_handlers_and_reports_it);
     tcase_add_test(tests, finalize_closes_an_rpc_without_waiting_for_other_ranks);
 }
