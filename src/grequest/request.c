@@ -169,7 +169,7 @@ int mfi_request_cancel(void *state, int complete)
     return MPI_SUCCESS;
 }
 
-void mfi_request_detach(struct request *request, mfut_future *f)
+static void stop_watching(struct request *request, mfut_future *f)
 {
     spin_lock(&f->lock);
     bool watching = !future_has_ended(f) && node_is_listed(&request->watcher.node);
@@ -183,6 +183,17 @@ void mfi_request_detach(struct request *request, mfut_future *f)
         mfi_future_unhold(request->fenced);
     status_of_outcome(&(struct outcome){.form = FORM_INLINE}, &request->status);
     complete(request);
+}
+
+/* The job of an earlier MPI_Cancel may not have run yet, and would find no future afterwards. */
+void mfi_request_detach(struct request *request, mfut_future *f)
+{
+    struct scope scope;
+    scope_enter(&scope);
+    if (request->cancellation.run)
+        mfi_cancel(f);
+    stop_watching(request, f);
+    scope_leave(&scope);
 }
 
 struct detachment {
