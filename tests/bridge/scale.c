@@ -177,9 +177,19 @@ START_TEST(request_past_the_limit_is_refused_until_one_is_completed)
 }
 END_TEST
 
+/* Only MPICH 4.0 is known to call the free function of a request that is still pending. */
+static bool freeing_is_noticed(void)
+{
+#if defined(MPICH_NUMVERSION) && MPICH_NUMVERSION < 40100000
+    return true;
+#else
+    return mfut_driven_by() & MFUT_DRIVEN_BY_POINT_TO_POINT;
+#endif
+}
+
 START_TEST(freed_requests_of_a_pending_future_do_not_count_against_any_limit)
 {
-    if (world_rank != 0)
+    if (world_rank != 0 || !freeing_is_noticed())
         return;
     mfut_future *promise = new_promise();
     int code = 0;
