@@ -42,12 +42,7 @@ AM_LDFLAGS = -no-install $(KEEP_LIBS_LDFLAGS)
 SUITE_LIBS = tests/support/libharness.la $(CHECK_LIBS) -lm
 LDADD = $(SUITE_LIBS) $(MFUT_LIBS)
 
-# What `pkg-config --libs mfut` gives a user. Programs link this, and not libmfut.la alone.
-if NEEDS_PMPI
-MFUT_LIBS = libmfut-pmpi.la libmfut.la
-else
 MFUT_LIBS = libmfut.la
-endif
 
 include src/Makefile.inc
 include src/device/Makefile.inc

@@ -79,7 +79,14 @@ AC_SUBST([MPI_FAMILY_MACRO], [MFUT_BUILT_FOR_`echo $MPI_FAMILY | tr a-z A-Z`])
 
 AC_CHECK_DECL([MPIX_Grequest_start], [AC_CHECK_FUNCS([MPIX_Grequest_start])], [],
   [[#include <mpi.h>]])
-AC_CHECK_FUNCS([MPI_Isend_c MPI_Request_get_status_all])
+AC_CHECK_FUNCS([MPI_Isend_c MPI_Parrived MPI_Request_get_status_all])
+AC_MSG_CHECKING([whether MPI_Request_get_status_all takes const requests])
+AC_COMPILE_IFELSE(
+  [AC_LANG_SOURCE([[#include <mpi.h>
+    int MPI_Request_get_status_all(int, const MPI_Request *, int *, MPI_Status *);]])],
+  [AC_MSG_RESULT([yes])
+   AC_DEFINE([HAVE_CONST_STATUS_QUERIES], [1], [Define if status queries take const requests.])],
+  [AC_MSG_RESULT([no])])
 AC_CHECK_MEMBERS([MPI_Status.count_hi_and_cancelled, MPI_Status._ucount], [], [],
   [[#include <mpi.h>]])
 CPPFLAGS=$mfut_user_cppflags
@@ -87,14 +94,13 @@ CPPFLAGS=$mfut_user_cppflags
 
 # MFUT_MPI_CALL_WRAPPERS
 # ----------------------
-# Set PMPI_LIBS to what links libmfut-pmpi. Where requests have no poll hook, nothing else drives
-# them, so DEFAULT_PMPI_LIBS is the same and the conditional NEEDS_PMPI holds.
+# Set PMPI_LIBS to what links libmfut-pmpi.
 AC_DEFUN([MFUT_MPI_CALL_WRAPPERS], [
 AC_REQUIRE([MFUT_MPI_LIBRARY])
 # The wrappers must stay even if only another library of the program waits. --no-as-needed keeps the
-# shared library, and each -u takes one member of the archive. It is all one word, because
+# shared library, and -u takes the member of the archive. It is all one word, because
 # pkg-config and build systems reorder words and drop repeated ones.
-mfut_keep=-Wl,--push-state,--no-as-needed,-u,MPI_Test,-u,MPI_Recv
+mfut_keep=-Wl,--push-state,--no-as-needed,-u,MPI_Wait
 AC_MSG_CHECKING([whether the linker can be told to keep a library])
 mfut_user_libs=$LIBS
 LIBS="$mfut_keep,-lm,--pop-state $LIBS"
@@ -106,16 +112,8 @@ AC_LINK_IFELSE([AC_LANG_PROGRAM()],
    PMPI_LIBS=-lmfut-pmpi])
 LIBS=$mfut_user_libs
 
-MFUT_OPTIONAL([pmpi], [the wrappers, mfut-pmpi, where the MPI can do without], [have_pmpi=yes])
-AS_IF([test "$ac_cv_func_MPIX_Grequest_start" = yes], [DEFAULT_PMPI_LIBS=],
-  [test "$have_pmpi" = no],
-  [AC_MSG_ERROR([--disable-pmpi is not possible with $MPICC: this MPI has no poll
-hook, so only the wrappers let MPI_Wait drive futures. Leave the option out, or use MPICH.])],
-  [DEFAULT_PMPI_LIBS=$PMPI_LIBS
-   summary_pmpi="yes (linked with mfut, since this MPI has no poll hook)"])
-AM_CONDITIONAL([NEEDS_PMPI], [test -n "$DEFAULT_PMPI_LIBS"])
+MFUT_OPTIONAL([pmpi], [the library mfut-pmpi], [have_pmpi=yes])
 AC_SUBST([PMPI_LIBS])
-AC_SUBST([DEFAULT_PMPI_LIBS])
 AC_SUBST([KEEP_LIBS_LDFLAGS])
 ])
 

@@ -74,6 +74,15 @@ libmfut_la_SOURCES = \
 	src/grequest/request.c \
 	src/grequest/request.h \
 	src/grequest/status.h \
+	src/intercept/bind.c \
+	src/intercept/bind.h \
+	src/intercept/blocking.c \
+	src/intercept/calls.h \
+	src/intercept/completion.c \
+	src/intercept/elf.c \
+	src/intercept/elf.h \
+	src/intercept/finalize.c \
+	src/intercept/wrap.h \
 	src/mpi/comm_ref.c \
 	src/mpi/comm_ref.h \
 	src/mpi/completion.c \
@@ -124,9 +133,6 @@ EXTRA_libmfut_la_DEPENDENCIES = src/mfut.map
 # A build in which a test decides whether each allocation fails.
 check_LTLIBRARIES += libmfut-faulty.la
 libmfut_faulty_la_SOURCES = $(libmfut_la_SOURCES)
-if NEEDS_PMPI
-libmfut_faulty_la_SOURCES += $(libmfut_pmpi_la_SOURCES)
-endif
 libmfut_faulty_la_CPPFLAGS = $(LIBRARY_CPPFLAGS) -DMFUT_FAULT_INJECTION
 libmfut_faulty_la_CFLAGS = $(AM_CFLAGS)
 libmfut_faulty_la_LIBADD = $(MPI_LIBS)
@@ -136,7 +142,7 @@ if WITH_PMPI
 lib_LTLIBRARIES += libmfut-pmpi.la
 pkgconfig_DATA += mfut-pmpi.pc
 endif
-libmfut_pmpi_la_SOURCES = src/pmpi/blocking.c src/pmpi/completion.c src/pmpi/wrap.h
+libmfut_pmpi_la_SOURCES = src/pmpi/forward.c
 libmfut_pmpi_la_CPPFLAGS = $(LIBRARY_CPPFLAGS)
 libmfut_pmpi_la_CFLAGS = $(LIBRARY_CFLAGS)
 libmfut_pmpi_la_LIBADD = libmfut.la $(MPI_LIBS)

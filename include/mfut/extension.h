@@ -214,31 +214,9 @@ MFUT_API void mfut_ext_report_loss(int code, const char *message);
  * and whether its poll lets MPI progress. */
 MFUT_API void mfut_ext_count_server(int change, bool tests_mpi);
 
-/* The rest is for the wrappers of MPI's calls. */
-
-typedef enum {
-    MFUT_EXT_NO_NEED,    /* nothing is pending, or this is mfut's own call */
-    MFUT_EXT_IF_BLOCKED, /* the call comes from a callback */
-    MFUT_EXT_ALWAYS
-} mfut_ext_need;
-
-MFUT_API mfut_ext_need mfut_ext_need_to_drive(void);
-
-/* One pass of progress for a thread that is about to test `requests`, which may be NULL. */
-MFUT_API void mfut_ext_drive(int count, const MPI_Request requests[], bool blocking);
-
-/* If the request is a future's and pending, completes it, so that MPI_Request_free does free it. */
-MFUT_API void mfut_ext_before_request_free(MPI_Request handle);
-
-MFUT_API void mfut_ext_empty_status(MPI_Status *status);
-
-/* Whether MPI_Test would take the failure of a receive on comm to another error handler than
- * MPI_Recv does. */
-MFUT_API bool mfut_ext_test_misroutes_errors(MPI_Comm comm);
-
-/* Whether an MPI_Waitall that fails completes exactly the requests up to the one that failed. If
- * not, it completes those that are over, and returns at once. */
-MFUT_API bool mfut_ext_waitall_keeps_order(void);
+/* For the constructor of a library that calls MPI, in case it is loaded after mfut_init: keeps its
+ * PMPI_ calls from going to the wrappers. */
+MFUT_API void mfut_ext_note_library_loaded(void);
 
 /* Says on stderr if the MPI in this process is not the kind that mfut was built for. */
 MFUT_API void mfut_ext_warn_of_other_mpi(const char *who);

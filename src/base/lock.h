@@ -22,7 +22,7 @@ struct locker {
 
 INTERNAL THREAD_LOCAL struct locker mfi_locker;
 
-/* How many threads besides the soloist have ever taken a lock. */
+/* Not zero once a thread besides the soloist has taken a lock, or is about to. */
 INTERNAL _Atomic size_t mfi_newcomers;
 
 /* Makes the caller the soloist, if no thread has locked yet and the system has the barrier. */

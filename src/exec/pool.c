@@ -492,6 +492,7 @@ int mfut_pool_create(int threads, mfut_pool **pool)
                         strerror(error));
         }
     }
+    atomic_fetch_add(&mfi_newcomers, 1); /* its threads may be yet to take their first lock */
     *pool = made;
     return 0;
 }

@@ -5,13 +5,15 @@
 #include "progress/budget.h"
 #include "progress/idle.h"
 #include "progress/pollable.h"
-#include "progress/progress.h"
 #include "progress/wait.h"
+
+#include <sched.h>
 
 enum { REQUESTS_LOOKED_UP = 64 };
 
-bool mfi_wrapped;
-static THREAD_LOCAL bool wrapper_called;
+atomic_bool mfi_wrapped, mfi_wrappers_idle;
+THREAD_LOCAL unsigned mfi_hooks_muted;
+_Atomic(void (*)(void)) mfi_on_next_request;
 
 /* MPI's calls cannot refuse to nest as an mfut wait does, since an error would abort the job. Past
  * the limit they poll only what they wait for, unless that has not been enough for a long while. */
@@ -56,11 +58,6 @@ HOT_INLINE bool awaited_matters(const struct pass *pass)
     return unlikely(mfi_scope || pass_would_sample(pass->budget));
 }
 
-HOT_INLINE bool is_testing_for_a_pass(void)
-{
-    return unlikely(mfi_scope) && mfi_testing_in == mfi_scope;
-}
-
 /* A thread that is inside MPI may call it, whichever thread it is. */
 HOT_INLINE void drive_for_hook(struct request *request, bool blocking)
 {
@@ -70,13 +67,14 @@ HOT_INLINE void drive_for_hook(struct request *request, bool blocking)
                       ? drive_towards(request, mfi_request_hold_future(request), &pass)
                       : mfi_progress_pass(&pass);
     mfi_mpi_grants--;
-    mfi_idle_politely(active);
+    if (blocking)
+        mfi_idle_politely(active);
 }
 
 void mfi_request_poll(void *state)
 {
     struct request *request = state;
-    if (load_relaxed(&request->future) && !is_testing_for_a_pass())
+    if (!mfi_hooks_muted && load_relaxed(&request->future) && !is_testing_for_a_pass())
         drive_for_hook(request, false);
 }
 
@@ -89,55 +87,52 @@ void mfi_request_wait(void *state)
         drive_for_hook(request, true);
 }
 
-/* Being linked is not enough: MPI itself or a profiler may come first in the order of lookup. */
-void mfi_look_for_wrappers(void)
-{
-    MPI_Request none = MPI_REQUEST_NULL;
-    int done = 0;
-    wrapper_called = false;
-    MPI_Test(&none, &done, MPI_STATUS_IGNORE);
-    mfi_wrapped = wrapper_called;
-}
-
-mfut_ext_need mfut_ext_need_to_drive(void)
-{
-    if (unlikely(current_phase() == PHASE_STOPPED)) {
-        wrapper_called = true;
-        return MFUT_EXT_NO_NEED;
-    }
-    if (unlikely(mfi_scope))
-        return is_testing_for_a_pass() ? MFUT_EXT_NO_NEED : MFUT_EXT_IF_BLOCKED;
-    return (unlikely(!lone_tally_is_settled()) && mfi_any_future_unsettled()) ||
-                   load_relaxed(&mfi_servers) || load_relaxed(&mfi_backlog_waits)
-               ? MFUT_EXT_ALWAYS
-               : MFUT_EXT_NO_NEED;
-}
-
 /* What is awaited is the first of the requests that is ours and pending. */
 static NOINLINE bool drive_towards_any(int count, const MPI_Request handles[], struct pass *pass)
 {
     struct request *awaited = NULL;
     mfut_future *f = NULL;
-    for (int i = 0; mfi_wrapped && !f && i < count && i < REQUESTS_LOOKED_UP; i++)
+    for (int i = 0; load_relaxed(&mfi_wrapped) && !f && i < count && i < REQUESTS_LOOKED_UP; i++)
         if (handles[i] != MPI_REQUEST_NULL)
             f = mfi_directory_find(handles[i], &awaited);
     return drive_towards(awaited, f, pass);
 }
 
-void mfut_ext_drive(int count, const MPI_Request requests[], bool blocking)
+/* The test of a long array costs more than a pass, which may then look at more too. */
+bool mfi_drive(int count, const MPI_Request requests[], bool blocking)
 {
-    struct pass pass = {.budget = BUDGET_OF_HOOK, .blocking = blocking};
+    enum { REQUESTS_PER_EXTRA_POLL = 64 };
+    count = requests && count > 0 ? count : 0;
+    struct pass pass = {.budget = BUDGET_OF_HOOK + (size_t)count / REQUESTS_PER_EXTRA_POLL,
+                        .blocking = blocking};
     mfi_mpi_grants++;
-    bool active = awaited_matters(&pass) ? drive_towards_any(requests ? count : 0, requests, &pass)
+    bool active = awaited_matters(&pass) ? drive_towards_any(count, requests, &pass)
                                          : mfi_progress_pass(&pass);
     mfi_mpi_grants--;
-    mfi_idle_politely(active);
+    return active;
 }
 
-void mfut_ext_before_request_free(MPI_Request handle)
+/* A pass delays the test that follows it. So while futures are quiet, and the call waits for none
+ * of them, most rounds only test. With more ranks than cores, the rank that this one waits for may
+ * need the core, so a call that has been idle for long yields now and then. */
+void mfi_drive_blocked(struct blocked_call *call, int count, const MPI_Request requests[])
+{
+    enum { ROUNDS_PER_QUIET_PASS = 16, EAGER_ROUNDS = 128, ROUNDS_PER_YIELD = 16 };
+    unsigned long idle = call->rounds - call->last_activity;
+    bool is_eager = mfi_scope || (count && load_relaxed(&mfi_live_requests)) ||
+                    (call->last_activity && idle < EAGER_ROUNDS);
+    if ((is_eager || call->rounds % ROUNDS_PER_QUIET_PASS == 1) &&
+        (call->rounds == 1 || mfi_scope || anything_is_pending()) &&
+        current_phase() != PHASE_STOPPED && mfi_drive(count, requests, true))
+        call->last_activity = call->rounds;
+    else if (idle > EAGER_ROUNDS && idle % ROUNDS_PER_YIELD == 0)
+        sched_yield();
+}
+
+void mfi_detach_freed_request(MPI_Request handle)
 {
     struct request *request = NULL;
-    mfut_future *f = mfi_wrapped && load_relaxed(&mfi_live_requests)
+    mfut_future *f = load_relaxed(&mfi_wrapped) && load_relaxed(&mfi_live_requests)
                          ? mfi_directory_find(handle, &request)
                          : NULL;
     if (f) {

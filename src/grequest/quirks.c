@@ -191,16 +191,7 @@ bool mfi_request_errors_are_fatal(void)
 
 /* In MPICH 4 and what derives from it, a request between two ranks forgets its communicator. In
  * MPICH 5, a receive on a communicator of one rank still can. */
-bool mfut_ext_test_misroutes_errors(MPI_Comm comm)
+bool mfi_test_misroutes_errors(MPI_Comm comm)
 {
     return !BUILT_FOR_OPEN_MPI && handler_differs_from_world(comm);
-}
-
-bool mfut_ext_waitall_keeps_order(void)
-{
-#ifdef OPEN_MPI
-    return false;
-#else
-    return true;
-#endif
 }

@@ -37,6 +37,18 @@ int mfi_start_grequest(void *state, MPI_Request *request);
 /* Whether an error from a request's query hook will end the job. */
 bool mfi_request_errors_are_fatal(void);
 
+/* Whether MPI_Test would take the failure of a receive on comm to another error handler than
+ * MPI_Recv does. */
+bool mfi_test_misroutes_errors(MPI_Comm comm);
+
+/* Whether an MPI_Waitall that fails completes exactly the requests up to the one that failed. If
+ * not, it completes those that are over, and returns at once. */
+#ifdef OPEN_MPI
+#define WAITALL_KEEPS_ORDER false
+#else
+#define WAITALL_KEEPS_ORDER true
+#endif
+
 /* Sets the hidden part of a status. A future may be read on any thread and after MPI_Finalize, so
  * where the layout is known this makes no MPI call. */
 static inline void status_set_hidden(MPI_Status *status, size_t bytes, bool cancelled)

@@ -32,7 +32,7 @@ void mfi_request_release(struct request *request)
 
 HOT_INLINE void complete(struct request *request)
 {
-    if (mfi_wrapped)
+    if (load_relaxed(&mfi_wrapped))
         mfi_directory_remove(request);
     store_release(&request->future, NULL);
     PMPI_Grequest_complete(request->handle);
@@ -252,12 +252,18 @@ static int check_can_make_request(const char *call)
                     "%s: %d requests are live, which is the limit; wait for some, or give many "
                     "futures one request with mfut_collect_all",
                     call, MFUT_MAX_REQUESTS);
-    if (unlikely(!HAS_POLL_HOOK && !mfi_wrapped && !mfi_progress_thread_runs()))
+    if (unlikely(!HAS_POLL_HOOK && !load_relaxed(&mfi_wrapped) && !mfi_progress_thread_runs()))
         return fail(
             MFUT_ERR_STATE,
-            "%s: nothing would drive the request, since this MPI has no poll hook; link "
-            "-lmfut-pmpi ahead of MPI, as pkg-config --libs mfut does, or set MFUT_PROGRESS=thread",
+            "%s: nothing would drive the request, since this MPI has no poll hook, and the "
+            "program's MPI calls are not bound to mfut; unset MFUT_INTERCEPT, link mfut-pmpi ahead "
+            "of MPI, or set MFUT_PROGRESS=thread",
             call);
+    if (unlikely(load_relaxed(&mfi_on_next_request))) {
+        void (*hook)(void) = atomic_exchange(&mfi_on_next_request, NULL);
+        if (hook)
+            hook();
+    }
     return check_room_for_request(call);
 }
 
@@ -295,7 +301,7 @@ static int make_request(const char *call, mfut_future *f, unsigned flags, MPI_Re
                     error);
     }
     counter_add(&mfi_live_requests, 1);
-    if (mfi_wrapped)
+    if (load_relaxed(&mfi_wrapped))
         mfi_directory_add(request);
     *handle = request->handle;
     if ((unlikely(mfi_scope) && mfi_inside_callback_of(f)) ||

@@ -31,11 +31,6 @@ struct operation {
 };
 FITS_IN_CELL(struct operation);
 
-void mfut_ext_empty_status(MPI_Status *status)
-{
-    *status = mfi_empty_status;
-}
-
 static void describe(int error, char text[MPI_MAX_ERROR_STRING])
 {
     int length = 0;

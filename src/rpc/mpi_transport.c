@@ -1,5 +1,6 @@
 #include "rpc/mpi_transport.h"
 
+#include <mfut/extension.h>
 #include <stdlib.h>
 
 /* GCC's analyzer does not see that a flow owns the long packet around its transfer. */
@@ -400,6 +401,11 @@ static void close_transport(struct transport *base)
     free(transport->sends);
     free(transport->sending);
     free(transport);
+}
+
+__attribute__((constructor)) static void reach_mpi_directly(void)
+{
+    mfut_ext_note_library_loaded();
 }
 
 struct mpi_transport *mfi_mpi_transport_create(void)

@@ -2,8 +2,10 @@
 #include "base/notice.h"
 #include "base/options.h"
 #include "future/closing.h"
-#include "grequest/drive.h"
+#include "future/unseen.h"
 #include "grequest/quirks.h"
+#include "intercept/bind.h"
+#include "intercept/wrap.h"
 #include "mpi/completion.h"
 #include "mpi/operation.h"
 #include "progress/budget.h"
@@ -28,65 +30,113 @@ static void begin_closing(void)
     atomic_store(&mfi_policy.phase, PHASE_CLOSING);
 }
 
-static void stop(void)
+/* Ends every future, and leaves no thread inside the library. */
+static void halt(bool closes_all)
 {
     mfi_drain_futures();
     mfi_end_closing();
     mfi_drain_futures();        /* of what a destructor on another thread started meanwhile */
     mfi_progress_thread_stop(); /* not sooner: a callback on it may be waiting for a promise */
-    mfi_finalize_sources();
-    mfi_report_losses();
-    mfi_diagnostics_stop(); /* not sooner: finalizing can stall too */
+    if (closes_all) {
+        mfi_finalize_sources();
+        mfi_report_losses();
+        mfi_diagnostics_stop(); /* not sooner: finalizing can stall too */
+    }
     while (!mfi_stop_if_no_backlog())
         mfi_drain_futures();
     mfi_await_drivers();
 }
 
-static void stop_for_all_users(void)
+/* For MPI_Finalize. If the library then `goes_on`, it runs on this thread alone, for users that
+ * clean up from their attributes of MPI_COMM_SELF. */
+static void halt_for_all_users(bool closes_all, bool goes_on)
 {
     pthread_mutex_lock(&mutex);
     bool running = users > 0;
-    users = 0;
+    bool halts = running && !mfi_scope; /* a callback cannot wait for itself to return */
+    users = halts && goes_on ? users : 0;
     mpi_state = ENDING;
     if (running)
         begin_closing();
     pthread_mutex_unlock(&mutex);
-
-    mfi_mpi_grants++;
-    if (running && !mfi_scope) /* a callback cannot wait for itself to return */
-        stop();
-    mfi_mpi_grants--;
+    if (!halts)
+        return;
+    mfi_mpi_grants = 1; /* MPI_Finalize is called on the main thread */
+    halt(closes_all);
+    pthread_mutex_lock(&mutex);
+    if (users > 0) {
+        store_relaxed(&mfi_policy.callbacks_confined, true);
+        store_relaxed(&mfi_policy.mpi_confined, true);
+        atomic_store(&mfi_policy.phase, PHASE_RUNNING);
+    }
+    pthread_mutex_unlock(&mutex);
 }
 
-/* MPI deletes the attributes of MPI_COMM_SELF at the start of MPI_Finalize, while it still works.
- */
+static THREAD_LOCAL bool is_inside_wrapper_of_finalize;
+
+static void do_nothing(void)
+{
+}
+
+/* MPI deletes the attributes of MPI_COMM_SELF at the start of MPI_Finalize, while it still works,
+ * and the newest first. Only the wrapper gets another turn after the older ones. */
 static int on_mpi_finalize(MPI_Comm comm, int key, void *value, void *state)
 {
     (void)comm;
     (void)key;
     (void)value;
     (void)state;
-    mfi_progress_thread_dismiss(); /* the next best moment, if the function below was bypassed */
-    stop_for_all_users();
+    mfi_progress_thread_dismiss(); /* the next best moment, if the functions below were bypassed */
+    halt_for_all_users(true, is_inside_wrapper_of_finalize);
+    mfi_nudge_mpi = do_nothing;
     mfi_quirks_stop();
     return MPI_SUCCESS;
 }
 
-#ifdef MPICH
-/* A waiter, a task or a callback on another thread may call MPI until its future has settled. */
-static bool other_threads_may_call_mpi(void)
+/* MPICH turns its locks off before it deletes those attributes, and crashes if another thread is
+ * inside it then. A waiter, a task or a callback may be, until its future has settled. */
+static void bring_other_threads_out_of_mpi(void)
 {
-    return !load_relaxed(&mfi_policy.callbacks_confined) && atomic_load(&mfi_newcomers) > 0 &&
-           mfi_any_future_unsettled();
+#ifndef OPEN_MPI
+    if (!mfi_progress_thread_dismiss() ||
+        (!load_relaxed(&mfi_policy.callbacks_confined) && atomic_load(&mfi_newcomers) > 0 &&
+         mfi_any_future_unsettled()))
+        halt_for_all_users(false, true);
+#endif
 }
 
-/* MPICH turns its locks off before it deletes those attributes, and crashes if another thread is
- * inside it then. The library itself runs on if it can, for the delete callbacks of its users.
- * A profiler's MPI_Finalize is still called, wherever it is in the order of lookup. */
+/* With MPI gone, what the last attributes left pending can only be reported. */
+static void stop_without_mpi(void)
+{
+    pthread_mutex_lock(&mutex);
+    bool running = users > 0;
+    users = 0;
+    atomic_store(&mfi_policy.phase, PHASE_STOPPED);
+    store_relaxed(&mfi_policy.callbacks_confined, false);
+    pthread_mutex_unlock(&mutex);
+    if (running && mfi_any_future_unsettled())
+        mfi_report_loss(MFUT_ERR_STATE, "",
+                        "MPI_Finalize has returned with futures pending, which an attribute of "
+                        "MPI_COMM_SELF started; wait for them there");
+    if (running)
+        mfi_report_losses();
+}
+
+static int finalize_mpi(void)
+{
+    bring_other_threads_out_of_mpi();
+    is_inside_wrapper_of_finalize = true;
+    int error = PMPI_Finalize();
+    stop_without_mpi();
+    return error;
+}
+
+#ifdef MPICH
+/* For a program whose calls are not bound. A profiler's MPI_Finalize is still called, wherever it
+ * is in the order of lookup. */
 MFUT_API __attribute__((weak)) int MPI_Finalize(void)
 {
-    if (!mfi_progress_thread_dismiss() || other_threads_may_call_mpi())
-        stop_for_all_users();
+    bring_other_threads_out_of_mpi();
     int (*next)(void) = NULL;
     void *symbol = dlsym(RTLD_NEXT, "MPI_Finalize");
     memcpy(&next, &symbol, sizeof next);
@@ -115,7 +165,7 @@ static int prepare_mpi(int thread_level)
         return mfi_fail_mpi("mfut_init", "setting an attribute on MPI_COMM_SELF", error);
     }
     mfi_completion_start();
-    mfi_look_for_wrappers();
+    atomic_store(&mfi_finalize_mpi, finalize_mpi);
     mfi_nudge_mpi = mfi_quirks_nudge;
     mfi_try_solo();
     mpi_state = PREPARED;
@@ -127,13 +177,11 @@ static int check_mpi(int *thread_level)
     int started = 0;
     int finished = 0;
     int is_main = 0;
-    int code = mfi_check_mpi_library("mfut_init");
-    if (code)
-        return code;
     PMPI_Initialized(&started);
     PMPI_Finalized(&finished);
     if (!started)
-        return fail(MFUT_ERR_STATE, "mfut_init: MPI is not running; call MPI_Init first");
+        return fail(MFUT_ERR_STATE, "mfut_init: MPI is not running; call MPI_Init first, even in a "
+                                    "program that otherwise uses only MPI Sessions");
     if (finished || mpi_state == ENDING)
         return fail(MFUT_ERR_STATE, "mfut_init: MPI_Finalize has been called");
     PMPI_Query_thread(thread_level);
@@ -178,6 +226,9 @@ static int add_user(struct settings *settings)
     if (code)
         return code;
     if (users++ == 0) {
+        bool forwarded = mfi_calls_are_forwarded();
+        store_relaxed(&mfi_wrapped, settings->calls_are_bound || forwarded);
+        store_relaxed(&mfi_wrappers_idle, !settings->binds_calls && !forwarded);
         store_relaxed(&mfi_waits_never_sleep, settings->waits_never_sleep);
         store_relaxed(&mfi_policy.callbacks_confined, thread_level < MPI_THREAD_MULTIPLE);
         store_relaxed(&mfi_policy.mpi_confined, thread_level < MPI_THREAD_SERIALIZED);
@@ -186,10 +237,26 @@ static int add_user(struct settings *settings)
     return 0;
 }
 
+/* This is outside the mutex, which a constructor may want while it has the loader's lock. */
+static int bind_calls(struct settings *settings)
+{
+    int started = 0;
+    int code = mfi_check_mpi_library("mfut_init");
+    if (code)
+        return code;
+    PMPI_Initialized(&started);
+    code = mfi_blame_environment(mfi_read_intercept(&settings->binds_calls));
+    if (code || !started || !settings->binds_calls)
+        return code;
+    return mfi_bind_calls(&settings->calls_are_bound);
+}
+
 int mfut_init(const mfut_options *options)
 {
     struct settings settings;
     int code = mfi_read_init_options(options, &settings);
+    if (!code)
+        code = bind_calls(&settings);
     if (code)
         return code;
     pthread_mutex_lock(&mutex);
@@ -221,7 +288,7 @@ int mfut_finalize(void)
     code = remove_user(&last);
     pthread_mutex_unlock(&mutex);
     if (!code && last)
-        stop();
+        halt(true);
     return code;
 }
 
@@ -229,8 +296,9 @@ unsigned mfut_driven_by(void)
 {
     if (current_phase() == PHASE_STOPPED)
         return 0;
-    return (HAS_POLL_HOOK || mfi_wrapped ? MFUT_DRIVEN_BY_OWN_REQUESTS : 0U) |
-           (mfi_wrapped ? MFUT_DRIVEN_BY_POINT_TO_POINT : 0U) |
+    bool wrapped = load_relaxed(&mfi_wrapped);
+    return (HAS_POLL_HOOK || wrapped ? MFUT_DRIVEN_BY_OWN_REQUESTS : 0U) |
+           (wrapped ? MFUT_DRIVEN_BY_POINT_TO_POINT : 0U) |
            (mfi_progress_thread_runs() ? MFUT_DRIVEN_BY_THREAD : 0U);
 }
 

@@ -93,6 +93,16 @@ static int read_wait(struct settings *settings)
     return 0;
 }
 
+int mfi_read_intercept(bool *binds)
+{
+    struct text value = value_of("MFUT_INTERCEPT");
+    *binds = value.length == 0 || !turns_off(value);
+    if (!*binds || value.length == 0 || spells(value, "on") ||
+        (value.length == 1 && *value.start == '1'))
+        return 0;
+    return refuse("mfut_init", "MFUT_INTERCEPT", "on or off");
+}
+
 /* Gives 0 for a unit that is not known. */
 static double seconds_in(struct text unit)
 {

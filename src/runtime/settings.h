@@ -13,8 +13,9 @@ struct text {
 struct settings {
     bool program_wants_thread, environment_wants_thread;
     bool waits_never_sleep;
-    double watchdog;   /* in seconds; 0 for none */
-    struct text trace; /* the prefix; empty for none */
+    bool binds_calls, calls_are_bound; /* what MFUT_INTERCEPT asks for, and what came of it */
+    double watchdog;                   /* in seconds; 0 for none */
+    struct text trace;                 /* the prefix; empty for none */
     size_t trace_bytes;
 };
 
@@ -25,5 +26,8 @@ int mfi_read_environment(struct settings *settings);
 /* Gives `code`, and unless that is 0 prints the last error. Whoever set a variable may have no
  * other way to learn of it, as a program need not check mfut_init. */
 int mfi_blame_environment(int code);
+
+/* MFUT_INTERCEPT, which is read ahead of the others. */
+int mfi_read_intercept(bool *binds);
 
 #endif

@@ -41,8 +41,9 @@ static void name_cures(char *text, size_t size, double undriven)
         "%s"
         "- set MFUT_PROGRESS=thread, under MPI_THREAD_MULTIPLE, which also works in collectives\n",
         decimals_of(undriven), undriven,
-        mfi_wrapped ? ""
-                    : "- link mfut-pmpi, so that MPI's receives and other waits drive futures\n");
+        load_relaxed(&mfi_wrapped) ? ""
+                                   : "- unset MFUT_INTERCEPT or link mfut-pmpi, so that MPI's "
+                                     "receives and other waits drive futures\n");
 }
 
 static void report(const struct stall *stall, int64_t now)

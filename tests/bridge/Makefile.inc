@@ -16,29 +16,29 @@ SUITES += \
 	tests/bridge/driving \
 	tests/bridge/errors \
 	tests/bridge/finalizing \
-	tests/bridge/handlers \
 	tests/bridge/messages \
 	tests/bridge/misuse \
 	tests/bridge/operations \
 	tests/bridge/probing \
 	tests/bridge/progress \
-	tests/bridge/requests \
-	tests/bridge/scale \
-	tests/bridge/threads
+	tests/bridge/requests
+if WITH_PMPI
+SUITES += tests/bridge/handlers tests/bridge/scale tests/bridge/threads
+endif
 
 tests_bridge_cancelling_LDADD = $(BRIDGE_LIBS)
 tests_bridge_driving_LDADD = $(BRIDGE_LIBS)
 tests_bridge_errors_LDADD = $(BRIDGE_LIBS)
 tests_bridge_finalizing_LDADD = $(BRIDGE_LIBS)
-tests_bridge_handlers_LDADD = $(BRIDGE_LIBS)
+tests_bridge_handlers_LDADD = libmfut-pmpi.la $(BRIDGE_LIBS)
 tests_bridge_messages_LDADD = $(BRIDGE_LIBS)
 tests_bridge_misuse_LDADD = $(BRIDGE_LIBS)
 tests_bridge_operations_LDADD = $(BRIDGE_LIBS)
 tests_bridge_probing_LDADD = $(BRIDGE_LIBS)
 tests_bridge_progress_LDADD = $(BRIDGE_LIBS)
 tests_bridge_requests_LDADD = $(BRIDGE_LIBS)
-tests_bridge_scale_LDADD = $(BRIDGE_LIBS)
-tests_bridge_threads_LDADD = $(BRIDGE_LIBS)
+tests_bridge_scale_LDADD = libmfut-pmpi.la $(BRIDGE_LIBS)
+tests_bridge_threads_LDADD = libmfut-pmpi.la $(BRIDGE_LIBS)
 
 # What ends a process cannot be a Check test, so a script runs this program.
 check_PROGRAMS += tests/bridge/failing

@@ -7,6 +7,8 @@
 
 const struct plan plan = {"handlers", "2", USUAL_LEVELS, false};
 
+WATCHES_PMPI_CALLS()
+
 enum handler { RETURNING, USER_DEFINED, HANDLER_COUNT };
 
 static atomic_int handler_calls;

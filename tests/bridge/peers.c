@@ -20,7 +20,7 @@ void meet(void)
     MPI_Request barrier;
     MPI_Ibarrier(MPI_COMM_WORLD, &barrier);
     for (int done = 0; !done; sched_yield())
-        PMPI_Test(&barrier, &done, MPI_STATUS_IGNORE);
+        unbound.test(&barrier, &done, MPI_STATUS_IGNORE);
 }
 
 int next_pmpi_test(MPI_Request *request, int *flag, MPI_Status *status)

@@ -6,6 +6,8 @@
 #include "../core/common.h"
 #include "calls.h"
 
+#include <stdlib.h>
+
 enum { TAG = 7, OTHER_TAG, GO_TAG };
 
 /* What a buffer holds until something writes to it. */
@@ -19,6 +21,14 @@ int right(void);
 
 /* An MPI_Barrier that yields the CPU, and drives no future. */
 void meet(void);
+
+/* For a suite that defines PMPI_ calls, to see those of mfut. Binding would take mfut past them, so
+ * the suite turns that off, and is linked with mfut-pmpi. */
+#define WATCHES_PMPI_CALLS()                                                                       \
+    __attribute__((constructor)) static void leave_calls_unbound(void)                             \
+    {                                                                                              \
+        setenv("MFUT_INTERCEPT", "off", true);                                                     \
+    }
 
 /* For a suite that defines PMPI_Test: MPI's own, which it hides. */
 int next_pmpi_test(MPI_Request *request, int *flag, MPI_Status *status);

@@ -20,7 +20,7 @@ START_TEST(request_for_an_ended_future_is_complete_at_once)
 {
     MPI_Request request = into_request(ended_with(1));
     int done;
-    PMPI_Request_get_status(request, &done, MPI_STATUS_IGNORE);
+    unbound.get_status(request, &done, MPI_STATUS_IGNORE);
     ck_assert(done);
     assert_local_status(wait_on(request), sizeof(int));
 }

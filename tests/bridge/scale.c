@@ -6,6 +6,8 @@
 
 const struct plan plan = {"scale", "2", "single multiple", false};
 
+WATCHES_PMPI_CALLS()
+
 enum { MANY = SANITIZED ? 10000 : 100000 };
 
 static int buffers[MFUT_MAX_MPI_REQUESTS];
@@ -64,7 +66,7 @@ static int send_batch(mfut_future *result, void *arg)
     (void)result;
     int *sent = arg;
     for (int i = 0; i < 100; i++, ++*sent)
-        PMPI_Send(sent, 1, MPI_INT, world_rank, TAG, MPI_COMM_WORLD);
+        unbound.send(sent, 1, MPI_INT, world_rank, TAG, MPI_COMM_WORLD);
     return *sent < MANY ? MFUT_ERR_PENDING : 0;
 }
 

@@ -4,6 +4,8 @@
 /* Two ranks, because alone in its job MPICH 4 never wakes for another thread's send to self. */
 const struct plan plan = {"threads", "2", "single funneled serialized multiple", false};
 
+WATCHES_PMPI_CALLS()
+
 /* Stand-ins for the MPI calls that waiting, cancelling and setting would lead to. */
 static pthread_t main_thread;
 static atomic_int calls_on_main, calls_elsewhere;

@@ -48,7 +48,7 @@ START_TEST(callbacks_that_each_wait_for_finished_work_do_not_pile_up)
         assert_ok(mfut_chain(&children[i], exchange_inside, &way));
     }
     for (int i = 0; i < CALLBACKS; i++)
-        PMPI_Send(NULL, 0, MPI_BYTE, 0, 0, MPI_COMM_SELF);
+        unbound.send(NULL, 0, MPI_BYTE, 0, 0, MPI_COMM_SELF);
     assert_ok(mfut_wait_all(children, CALLBACKS));
     ck_assert_int_lt(deepest, MFUT_MAX_WAIT_DEPTH);
     for (int i = 0; i < CALLBACKS; i++)

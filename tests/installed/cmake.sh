@@ -24,7 +24,6 @@ run() {
 }
 
 kinds=$(kinds_of "$build")
-by_default=$(wrappers_by_default "$build")
 parts=
 for part in pmpi rpc device; do
     ! has_module "$build" mfut-$part || parts+="${parts:+;}$part"
@@ -42,12 +41,16 @@ quietly cmake -Werror=dev -S "$sources/project" -B "$work/project" -DPACKAGE="$l
     -DKINDS="${kinds//$'\n'/;}" -DPARTS="$parts" -DDOCUMENTED="$work/documented"
 quietly cmake --build "$work/project" --parallel 2
 
+run_unbound() {
+    MFUT_INTERCEPT=off run "$@"
+}
+
 for kind in ${kinds:?}; do
     expect "CMake, $kind: mfut::mfut links a C++ program" '^then: ok' run "$kind" "then"
-    expect "CMake, $kind: with mfut::mfut alone the wrappers are $by_default" \
-        "^wrappers: $by_default" run "$kind" plain
+    expect "CMake, $kind: with mfut::mfut alone the wrappers are present" \
+        "^wrappers: present" run "$kind" plain
     [[ $parts != *pmpi* ]] || expect "CMake, $kind: with mfut::pmpi the wrappers are present" \
-        '^wrappers: present' run "$kind" wrapped
+        '^wrappers: present' run_unbound "$kind" wrapped
     [[ $parts != *rpc* ]] || expect "CMake, $kind: mfut::rpc alone links remote calls" \
         '^rref_sharing: ok on 2 ranks' run "$kind" rref_sharing
     [[ $parts != *device* ]] || expect "CMake, $kind: mfut::device alone links tensors" \

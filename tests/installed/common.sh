@@ -48,11 +48,6 @@ is_linked() {
     [ $kind = "$1" ] || { echo "$2 has the $kind library" && false; }
 }
 
-# wrappers_by_default BUILD: present or absent.
-wrappers_by_default() {
-    grep -q '^#define HAVE_MPIX_GREQUEST_START' "$1/config.h" && echo absent || echo present
-}
-
 # expect TITLE PATTERN COMMAND...: the command succeeds, and prints a line that matches.
 expect() {
     local title=$1 pattern=$2 output

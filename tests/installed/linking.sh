@@ -53,13 +53,11 @@ run_mlp_on_plugin() {
 
 # try_core shared|static
 try_core() {
-    local by_default
-    by_default=$(wrappers_by_default "$build")
     expect "$1: halo builds and runs" '^halo: ok on 2 ranks' \
         build_and_run "$1" mfut "$examples/halo.c" 64 20 0
     expect "$1: MPI_Waitall drives callbacks after plain MPI_Init" '^waitall: ok on 2 ranks' \
         build_and_run "$1" mfut "$sources/waitall.c"
-    expect "$1: with mfut alone the wrappers are $by_default" "^wrappers: $by_default" \
+    expect "$1: with mfut alone the wrappers are present" "^wrappers: present" \
         build_and_run "$1" mfut "$sources/wrappers.c"
     if command -v c++ >/dev/null; then
         expect "$1: a C++ program runs, with the version that pkg-config gives" \
@@ -73,6 +71,9 @@ try_core() {
 # try_wrappers shared|static
 try_wrappers() {
     local modules
+    local -x MFUT_INTERCEPT=off
+    expect "$1: unbound, the wrappers are absent" '^wrappers: absent' \
+        build_and_run "$1" mfut "$sources/wrappers.c"
     for modules in mfut-pmpi "mfut mfut-pmpi"; do
         expect "$1: with $modules the wrappers are present" '^wrappers: present' \
             build_and_run "$1" "$modules" "$sources/wrappers.c"

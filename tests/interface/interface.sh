@@ -63,11 +63,12 @@ describe() {
 baseline() {
     absent='^#'
     has_shared_libraries || absent="$absent|^symbol|^soname"
-    grep -q '^#define MFUT_BUILT_FOR_MPICH' include/mfut/mpi_family.h ||
+    [ "$1" != mfut ] || grep -q '^#define MFUT_BUILT_FOR_MPICH' include/mfut/mpi_family.h ||
         absent="$absent|^symbol MPI_Finalize:"
     grep -q '^#define HAVE_MPI_ISEND_C' config.h || absent="$absent|^symbol MPI_.*_c:"
     grep -q '^#define HAVE_MPI_REQUEST_GET_STATUS_ALL' config.h ||
         absent="$absent|^symbol MPI_Request_get_status_"
+    grep -q '^#define HAVE_MPI_PARRIVED' config.h || absent="$absent|^symbol MPI_Parrived:"
     grep -Ev "$absent" "$here/$1.baseline" | sort
 }
 

@@ -1,21 +1,19 @@
 SUITES += \
 	tests/progress/idling \
+	tests/progress/semantics \
 	tests/progress/starting \
 	tests/progress/thread \
-	tests/progress/unwrapped
-if WITH_PMPI
-SUITES += tests/progress/semantics tests/progress/wrappers
-endif
+	tests/progress/unwrapped \
+	tests/progress/wrappers
 
-# Each suite says itself whether it has the wrappers, whatever the MPI.
 PROGRESS_LIBS = tests/bridge/libpeers.la tests/bridge/libcalls.la $(CORE_SUITE_LIBS)
 tests_progress_idling_CPPFLAGS = $(AM_CPPFLAGS) -I$(srcdir)/src
 tests_progress_idling_LDADD = $(PROGRESS_LIBS) $(MFUT_LIBS)
-tests_progress_semantics_LDADD = $(PROGRESS_LIBS) libmfut-pmpi.la libmfut.la
+tests_progress_semantics_LDADD = $(PROGRESS_LIBS) $(MFUT_LIBS)
 tests_progress_starting_LDADD = $(PROGRESS_LIBS) $(MFUT_LIBS)
 tests_progress_thread_LDADD = $(PROGRESS_LIBS) $(MFUT_LIBS)
 tests_progress_unwrapped_LDADD = $(PROGRESS_LIBS) libmfut.la
-tests_progress_wrappers_LDADD = $(PROGRESS_LIBS) libmfut-pmpi.la libmfut.la
+tests_progress_wrappers_LDADD = $(PROGRESS_LIBS) $(MFUT_LIBS)
 
 # What concerns a whole process cannot be a Check test, so a script runs this program.
 check_PROGRAMS += tests/progress/process

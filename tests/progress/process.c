@@ -1,4 +1,4 @@
-/* A program that is linked without the wrappers.
+/* A program of its own, for what concerns a whole process.
  *
  * usage: process receive    on two ranks: block in MPI_Recv until a callback has run
  *        process busy       call MPI_Finalize while the progress thread is inside MPI
@@ -73,7 +73,7 @@ static bool finalize_with_thread(bool waiting)
     int code = mfut_wait(work);
     mfut_release(work);
     mfut_release(promise);
-    return code == MFUT_ERR_ABANDONED && (waiting || code_in_attribute == MFUT_SUCCESS);
+    return code == MFUT_ERR_ABANDONED && code_in_attribute == MFUT_SUCCESS;
 }
 
 int main(int argc, char **argv)

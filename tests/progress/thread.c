@@ -64,7 +64,7 @@ START_TEST(each_kind_of_work_wakes_the_thread)
             assert_ok(mfut_after(1e-4, &f));
         if (turn % 3 == 2) {
             f = receiving(&value, 1, world_rank, TAG);
-            PMPI_Send(&turn, 1, MPI_INT, world_rank, TAG, MPI_COMM_WORLD);
+            unbound.send(&turn, 1, MPI_INT, world_rank, TAG, MPI_COMM_WORLD);
         }
         compute_until_done(f);
         assert_ok(finish(f));

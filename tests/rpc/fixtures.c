@@ -284,13 +284,12 @@ void meet(void)
     assert_ok(finish(barrier));
 }
 
-/* MPI_Test may be a wrapper, which would serve. */
 void meet_without_serving(void)
 {
     MPI_Request request;
     MPI_Ibarrier(MPI_COMM_WORLD, &request);
     for (int done = 0; !done; sched_yield())
-        PMPI_Test(&request, &done, MPI_STATUS_IGNORE);
+        unbound.test(&request, &done, MPI_STATUS_IGNORE);
 }
 
 bool serves_only_when_driven(void)

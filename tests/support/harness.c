@@ -152,12 +152,15 @@ static int run_tests(void)
     return failed;
 }
 
+struct unbound unbound;
+
 int main(int argc, char **argv)
 {
     if (argc == 2 && strcmp(argv[1], "--plan") == 0) {
         printf("%s\n%s\n", plan.ranks, plan.levels);
         return 0;
     }
+    unbound = (struct unbound){PMPI_Test, PMPI_Request_get_status, PMPI_Send};
     if (argc != 3 || !start_mpi(argv[2])) {
         fprintf(stderr, "usage: %s --plan | RANKS LEVEL, with a level that MPI has\n", argv[0]);
         return 2;

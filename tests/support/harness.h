@@ -26,6 +26,13 @@ void add_tests(TCase *tests);
 
 extern int world_rank, world_size, thread_level;
 
+/* MPI's own functions, found before mfut could bind them. They drive no future. */
+extern struct unbound {
+    int (*test)(MPI_Request *, int *, MPI_Status *);
+    int (*get_status)(MPI_Request, int *, MPI_Status *);
+    int (*send)(const void *, int, MPI_Datatype, int, int, MPI_Comm);
+} unbound;
+
 /* A seed from TEST_SEED or the clock: printed, and the same on every rank. Collective. */
 uint64_t test_seed(void);
 uint64_t next_random(uint64_t *state);

@@ -89,7 +89,7 @@ static mfut_future *ready_piece(enum shape shape, mfut_future *first, mfut_futur
         return throttled(throttle, 0, take_long, NULL);
     if (shape == RECEIVES) {
         assert_ok(mfut_irecv(NULL, 0, MPI_INT, 0, TAG, MPI_COMM_SELF, &parent));
-        PMPI_Send(NULL, 0, MPI_INT, 0, TAG, MPI_COMM_SELF);
+        unbound.send(NULL, 0, MPI_INT, 0, TAG, MPI_COMM_SELF);
     } else {
         parent = shape == TIMERS ? after(0) : mfut_retain(shape == SIBLINGS ? first : previous);
     }

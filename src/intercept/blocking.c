@@ -1,6 +1,8 @@
 /* The blocking sends, receives and probes. An operation is posted before any callback runs, so
  * that it keeps its place in MPI's order of matching. */
-#include "pmpi/wrap.h"
+#include "intercept/wrap.h"
+
+#include "grequest/quirks.h"
 
 #include <limits.h>
 #include <stdlib.h>
@@ -34,21 +36,21 @@ typedef int start_send_fn(const void *, wide_int, MPI_Datatype, int, int, MPI_Co
 
 /* A call that MPI refuses leaves its request null. The code does not tell: MPICH 5 gives
  * MPI_SUCCESS once it has run an error handler of the application's. */
-static int send_driving(mfut_ext_need need, start_send_fn *start, struct outgoing out,
-                        MPI_Comm comm)
+static int send_driving(enum need need, start_send_fn *start, struct outgoing out, MPI_Comm comm)
 {
     MPI_Request request = MPI_REQUEST_NULL;
     int error = start(out.buffer, out.count, out.type, out.rank, out.tag, comm, &request);
-    return request != MPI_REQUEST_NULL ? mfi_pmpi_wait(need, &request, MPI_STATUS_IGNORE) : error;
+    return request != MPI_REQUEST_NULL ? mfi_wait_driving(need, &request, MPI_STATUS_IGNORE)
+                                       : error;
 }
 
 /* With a place for the message it matches, as MPI_Mprobe does. */
-static int probe_driving(mfut_ext_need need, int source, int tag, MPI_Comm comm,
-                         MPI_Message *message, MPI_Status *status)
+static int probe_driving(enum need need, int source, int tag, MPI_Comm comm, MPI_Message *message,
+                         MPI_Status *status)
 {
-    for (unsigned long round = 0;; round++) {
+    for (struct blocked_call call = {.need = need};;) {
         int found = UNLESS_MPI_ANSWERS;
-        drive_before_test(need, round, 0, NULL);
+        drive_before_test(&call, 0, NULL);
         int error = message ? PMPI_Improbe(source, tag, comm, &found, message, status)
                             : PMPI_Iprobe(source, tag, comm, &found, status);
         if (found || error != MPI_SUCCESS)
@@ -60,7 +62,7 @@ static int probe_driving(mfut_ext_need need, int source, int tag, MPI_Comm comm,
  * knows its communicator. */
 static int post(struct incoming in, MPI_Comm comm, MPI_Request *request)
 {
-    if (in.rank == MPI_PROC_NULL || !mfut_ext_test_misroutes_errors(comm))
+    if (in.rank == MPI_PROC_NULL || !mfi_test_misroutes_errors(comm))
         return WIDE(PMPI_Irecv)(in.buffer, in.count, in.type, in.rank, in.tag, comm, request);
     int error = WIDE(PMPI_Recv_init)(in.buffer, in.count, in.type, in.rank, in.tag, comm, request);
     if (*request == MPI_REQUEST_NULL)
@@ -71,10 +73,10 @@ static int post(struct incoming in, MPI_Comm comm, MPI_Request *request)
     return error;
 }
 
-static int finish_receive(mfut_ext_need need, struct incoming in, MPI_Comm comm,
-                          MPI_Request *request, MPI_Status *status)
+static int finish_receive(enum need need, struct incoming in, MPI_Comm comm, MPI_Request *request,
+                          MPI_Status *status)
 {
-    int error = mfi_pmpi_wait(need, request, status);
+    int error = mfi_wait_driving(need, request, status);
     if (*request != MPI_REQUEST_NULL)
         PMPI_Request_free(request);
     if (in.rank == MPI_PROC_NULL) /* MPICH 4 gives such a request a wrong source and tag */
@@ -82,8 +84,7 @@ static int finish_receive(mfut_ext_need need, struct incoming in, MPI_Comm comm,
     return error;
 }
 
-static int receive_driving(mfut_ext_need need, struct incoming in, MPI_Comm comm,
-                           MPI_Status *status)
+static int receive_driving(enum need need, struct incoming in, MPI_Comm comm, MPI_Status *status)
 {
     MPI_Request request = MPI_REQUEST_NULL;
     int error = post(in, comm, &request);
@@ -104,8 +105,8 @@ static bool send_is_valid(struct outgoing out, MPI_Comm comm, int *error)
 
 /* For a send that is known to be valid, since bad arguments on either side must start nothing. The
  * receive comes first, because the peer may answer the message with a ready send. */
-static int exchange_checked(mfut_ext_need need, struct outgoing out, struct incoming in,
-                            MPI_Comm comm, MPI_Status *status)
+static int exchange_checked(enum need need, struct outgoing out, struct incoming in, MPI_Comm comm,
+                            MPI_Status *status)
 {
     MPI_Request receive = MPI_REQUEST_NULL;
     MPI_Request send = MPI_REQUEST_NULL;
@@ -118,11 +119,11 @@ static int exchange_checked(mfut_ext_need need, struct outgoing out, struct inco
         PMPI_Cancel(&receive);
     error = finish_receive(need, in, comm, &receive, status);
     if (send != MPI_REQUEST_NULL)
-        send_error = mfi_pmpi_wait(MFUT_EXT_IF_BLOCKED, &send, MPI_STATUS_IGNORE);
+        send_error = mfi_wait_driving(DRIVE_IF_BLOCKED, &send, MPI_STATUS_IGNORE);
     return error == MPI_SUCCESS ? send_error : error;
 }
 
-static int exchange(mfut_ext_need need, struct outgoing out, struct incoming in, MPI_Comm comm,
+static int exchange(enum need need, struct outgoing out, struct incoming in, MPI_Comm comm,
                     MPI_Status *status)
 {
     int error = MPI_SUCCESS;
@@ -149,8 +150,8 @@ static int pack(struct outgoing out, void *copy, wide_int room, wide_int *packed
 
 /* If what is sent cannot be copied, for its size or for lack of memory, MPI gets the call, and
  * futures wait. */
-static int exchange_in_place(mfut_ext_need need, struct outgoing out, struct incoming in,
-                             MPI_Comm comm, MPI_Status *status)
+static int exchange_in_place(enum need need, struct outgoing out, struct incoming in, MPI_Comm comm,
+                             MPI_Status *status)
 {
     int error = MPI_SUCCESS;
     MPI_Count item_size = 0;
@@ -177,23 +178,24 @@ static int exchange_in_place(mfut_ext_need need, struct outgoing out, struct inc
 }
 
 #define WRAP_SEND(name, start, count_type)                                                         \
-    WRAPPER name(const void *buffer, count_type count, MPI_Datatype type, int dest, int tag,       \
-                 MPI_Comm comm)                                                                    \
+    WRAPPER(name)                                                                                  \
+    (const void *buffer, count_type count, MPI_Datatype type, int dest, int tag, MPI_Comm comm)    \
     {                                                                                              \
-        mfut_ext_need need = mfut_ext_need_to_drive();                                             \
+        enum need need = need_to_drive();                                                          \
         if (!need)                                                                                 \
-            return P##name(buffer, count, type, dest, tag, comm);                                  \
+            return PMPI_##name(buffer, count, type, dest, tag, comm);                              \
         return send_driving(need, WIDE(start), (struct outgoing){buffer, count, type, dest, tag},  \
                             comm);                                                                 \
     }
 
 #define WRAP_RECV(name, count_type)                                                                \
-    WRAPPER name(void *buffer, count_type count, MPI_Datatype type, int source, int tag,           \
-                 MPI_Comm comm, MPI_Status *status)                                                \
+    WRAPPER(name)                                                                                  \
+    (void *buffer, count_type count, MPI_Datatype type, int source, int tag, MPI_Comm comm,        \
+     MPI_Status *status)                                                                           \
     {                                                                                              \
-        mfut_ext_need need = mfut_ext_need_to_drive();                                             \
+        enum need need = need_to_drive();                                                          \
         if (!need || !is_status(status))                                                           \
-            return P##name(buffer, count, type, source, tag, comm, status);                        \
+            return PMPI_##name(buffer, count, type, source, tag, comm, status);                    \
         return receive_driving(need, (struct incoming){buffer, count, type, source, tag}, comm,    \
                                status);                                                            \
     }
@@ -201,69 +203,84 @@ static int exchange_in_place(mfut_ext_need need, struct outgoing out, struct inc
 /* A matched message arrives without the help of any callback, so MPI's own call can wait for it.
  * Only that one takes a failure to the handler that the program expects. */
 #define WRAP_MRECV(name, count_type)                                                               \
-    WRAPPER name(void *buffer, count_type count, MPI_Datatype type, MPI_Message *message,          \
-                 MPI_Status *status)                                                               \
+    WRAPPER(name)                                                                                  \
+    (void *buffer, count_type count, MPI_Datatype type, MPI_Message *message, MPI_Status *status)  \
     {                                                                                              \
-        drive_before_test(mfut_ext_need_to_drive(), 0, 0, NULL);                                   \
-        return P##name(buffer, count, type, message, status);                                      \
+        drive_before_test(&(struct blocked_call){.need = need_to_drive()}, 0, NULL);               \
+        return PMPI_##name(buffer, count, type, message, status);                                  \
     }
 
 #define WRAP_SENDRECV(name, count_type)                                                            \
-    WRAPPER name(const void *out, count_type out_count, MPI_Datatype out_type, int dest,           \
-                 int out_tag, void *in, count_type in_count, MPI_Datatype in_type, int source,     \
-                 int in_tag, MPI_Comm comm, MPI_Status *status)                                    \
+    WRAPPER(name)                                                                                  \
+    (const void *out, count_type out_count, MPI_Datatype out_type, int dest, int out_tag,          \
+     void *in, count_type in_count, MPI_Datatype in_type, int source, int in_tag, MPI_Comm comm,   \
+     MPI_Status *status)                                                                           \
     {                                                                                              \
-        mfut_ext_need need = mfut_ext_need_to_drive();                                             \
+        enum need need = need_to_drive();                                                          \
         if (!need || !is_status(status))                                                           \
-            return P##name(out, out_count, out_type, dest, out_tag, in, in_count, in_type, source, \
-                           in_tag, comm, status);                                                  \
+            return PMPI_##name(out, out_count, out_type, dest, out_tag, in, in_count, in_type,     \
+                               source, in_tag, comm, status);                                      \
         return exchange(need, (struct outgoing){out, out_count, out_type, dest, out_tag},          \
                         (struct incoming){in, in_count, in_type, source, in_tag}, comm, status);   \
     }
 
 #define WRAP_SENDRECV_REPLACE(name, count_type)                                                    \
-    WRAPPER name(void *buffer, count_type count, MPI_Datatype type, int dest, int out_tag,         \
-                 int source, int in_tag, MPI_Comm comm, MPI_Status *status)                        \
+    WRAPPER(name)                                                                                  \
+    (void *buffer, count_type count, MPI_Datatype type, int dest, int out_tag, int source,         \
+     int in_tag, MPI_Comm comm, MPI_Status *status)                                                \
     {                                                                                              \
-        mfut_ext_need need = mfut_ext_need_to_drive();                                             \
+        enum need need = need_to_drive();                                                          \
         if (!need || !is_status(status))                                                           \
-            return P##name(buffer, count, type, dest, out_tag, source, in_tag, comm, status);      \
+            return PMPI_##name(buffer, count, type, dest, out_tag, source, in_tag, comm, status);  \
         return exchange_in_place(need, (struct outgoing){buffer, count, type, dest, out_tag},      \
                                  (struct incoming){buffer, count, type, source, in_tag}, comm,     \
                                  status);                                                          \
     }
 
-WRAP_SEND(MPI_Send, PMPI_Isend, int)
-WRAP_SEND(MPI_Ssend, PMPI_Issend, int)
-WRAP_SEND(MPI_Rsend, PMPI_Irsend, int)
-WRAP_SEND(MPI_Bsend, PMPI_Ibsend, int)
-WRAP_RECV(MPI_Recv, int)
-WRAP_MRECV(MPI_Mrecv, int)
-WRAP_SENDRECV(MPI_Sendrecv, int)
-WRAP_SENDRECV_REPLACE(MPI_Sendrecv_replace, int)
+WRAP_SEND(Send, PMPI_Isend, int)
+WRAP_SEND(Ssend, PMPI_Issend, int)
+WRAP_SEND(Rsend, PMPI_Irsend, int)
+WRAP_SEND(Bsend, PMPI_Ibsend, int)
+WRAP_RECV(Recv, int)
+WRAP_MRECV(Mrecv, int)
+WRAP_SENDRECV(Sendrecv, int)
+WRAP_SENDRECV_REPLACE(Sendrecv_replace, int)
 
 #ifdef HAVE_MPI_ISEND_C
-WRAP_SEND(MPI_Send_c, PMPI_Isend, MPI_Count)
-WRAP_SEND(MPI_Ssend_c, PMPI_Issend, MPI_Count)
-WRAP_SEND(MPI_Rsend_c, PMPI_Irsend, MPI_Count)
-WRAP_SEND(MPI_Bsend_c, PMPI_Ibsend, MPI_Count)
-WRAP_RECV(MPI_Recv_c, MPI_Count)
-WRAP_MRECV(MPI_Mrecv_c, MPI_Count)
-WRAP_SENDRECV(MPI_Sendrecv_c, MPI_Count)
-WRAP_SENDRECV_REPLACE(MPI_Sendrecv_replace_c, MPI_Count)
+WRAP_SEND(Send_c, PMPI_Isend, MPI_Count)
+WRAP_SEND(Ssend_c, PMPI_Issend, MPI_Count)
+WRAP_SEND(Rsend_c, PMPI_Irsend, MPI_Count)
+WRAP_SEND(Bsend_c, PMPI_Ibsend, MPI_Count)
+WRAP_RECV(Recv_c, MPI_Count)
+WRAP_MRECV(Mrecv_c, MPI_Count)
+WRAP_SENDRECV(Sendrecv_c, MPI_Count)
+WRAP_SENDRECV_REPLACE(Sendrecv_replace_c, MPI_Count)
 #endif
 
-WRAPPER MPI_Probe(int source, int tag, MPI_Comm comm, MPI_Status *status)
+WRAPPER(Probe)(int source, int tag, MPI_Comm comm, MPI_Status *status)
 {
-    mfut_ext_need need = mfut_ext_need_to_drive();
+    enum need need = need_to_drive();
     if (!need)
         return PMPI_Probe(source, tag, comm, status);
     return probe_driving(need, source, tag, comm, NULL, status);
 }
 
-WRAPPER MPI_Mprobe(int source, int tag, MPI_Comm comm, MPI_Message *message, MPI_Status *status)
+WRAPPER(Iprobe)(int source, int tag, MPI_Comm comm, int *flag, MPI_Status *status)
 {
-    mfut_ext_need need = mfut_ext_need_to_drive();
+    drive_for_test(0, NULL);
+    return PMPI_Iprobe(source, tag, comm, flag, status);
+}
+
+WRAPPER(Improbe)
+(int source, int tag, MPI_Comm comm, int *flag, MPI_Message *message, MPI_Status *status)
+{
+    drive_for_test(0, NULL);
+    return PMPI_Improbe(source, tag, comm, flag, message, status);
+}
+
+WRAPPER(Mprobe)(int source, int tag, MPI_Comm comm, MPI_Message *message, MPI_Status *status)
+{
+    enum need need = need_to_drive();
     if (!need || !message)
         return PMPI_Mprobe(source, tag, comm, message, status);
     return probe_driving(need, source, tag, comm, message, status);

@@ -1,0 +1,18 @@
+/* Binding the program's MPI calls to the wrappers, at run time. It is never undone: the wrappers go
+ * straight to MPI while the library is stopped, and the library is never unloaded. */
+#ifndef MFUT_INTERCEPT_BIND_H
+#define MFUT_INTERCEPT_BIND_H
+
+#include "base/compiler.h"
+
+/* Gives 0 or MFUT_ERR_NOMEM, and tells whether the program's calls now reach the wrappers. This and
+ * the next take the loader's lock, so hold none that a library's constructor may want. */
+int mfi_bind_calls(bool *reach);
+
+/* Goes over the loaded objects again, if the calls have been bound. */
+void mfi_bind_again(void);
+
+/* Whether they reach the wrappers through mfut-pmpi. */
+bool mfi_calls_are_forwarded(void);
+
+#endif

@@ -1,0 +1,28 @@
+/* What the wrappers share. Each goes straight to MPI when mfut has nothing pending. Otherwise it
+ * uses MPI's own nonblocking form of the call, and drives futures between tests. They reach MPI by
+ * the PMPI_ names alone. */
+#ifndef MFUT_INTERCEPT_WRAP_H
+#define MFUT_INTERCEPT_WRAP_H
+
+#include "grequest/drive.h"
+#include "intercept/calls.h"
+
+#define WRAPPER(name) int mfut_ext_wrap_##name
+
+/* What the flag of a test starts as, so that a loop ends when MPI refuses the call. The code does
+ * not tell: MPICH 5 gives MPI_SUCCESS once it has run an error handler of the application's. */
+enum { UNLESS_MPI_ANSWERS = 1 };
+
+/* A call with a bad pointer goes straight to MPI, which reports it before anything has started. */
+static inline bool is_status(const MPI_Status *status)
+{
+    return status || status == MPI_STATUS_IGNORE;
+}
+
+/* Waits for a request that a wrapper has started. */
+int mfi_wait_driving(enum need need, MPI_Request *request, MPI_Status *status);
+
+/* What the wrapper of MPI_Finalize does. The first mfut_init sets it. */
+INTERNAL _Atomic(int (*)(void)) mfi_finalize_mpi;
+
+#endif
