@@ -75,6 +75,9 @@ typedef struct {
  * rank takes part. Calls nest, so each library in a process can have its own pair of mfut_init and
  * mfut_finalize, and the library can be started again after the last mfut_finalize.
  *
+ * From here on, the MPI waits, tests, probes and blocking sends and receives of the whole process
+ * drive futures, and so may run callbacks. MFUT_INTERCEPT=off in the environment prevents that.
+ *
  * Errors: MFUT_ERR_STATE if MPI is not running or is not the kind that mfut was built for, or while
  * the last mfut_finalize runs; MFUT_ERR_THREAD on the wrong thread, or for a progress thread below
  * MPI_THREAD_MULTIPLE; MFUT_ERR_ARG for bad options, or a bad value of one of mfut's environment

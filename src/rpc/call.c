@@ -163,7 +163,7 @@ static void describe_call(const mfut_ext_work *work, mfut_ext_description *descr
 {
     description->category = "call";
     description->hint = "a callee answers only while it drives progress. One that has printed no "
-                        "report may be computing, or blocked in MPI without mfut-pmpi or the "
+                        "report may be computing, or blocked in a collective without the "
                         "progress thread";
     if (work->subject[0])
         (void)snprintf(description->detail, sizeof description->detail, " of \"%s\" on rank %d",
