@@ -78,6 +78,13 @@ libmfut_la_SOURCES = \
 	src/intercept/bind.h \
 	src/intercept/blocking.c \
 	src/intercept/calls.h \
+	src/intercept/collective.c \
+	src/intercept/collective_barrier.c \
+	src/intercept/collective_barrier.h \
+	src/intercept/collective_calls.h \
+	src/intercept/collective_enable.c \
+	src/intercept/collective_mark.c \
+	src/intercept/collective_mark.h \
 	src/intercept/completion.c \
 	src/intercept/elf.c \
 	src/intercept/elf.h \

@@ -113,13 +113,28 @@ MFUT_API int mfut_probe_recv(int source, int tag, MPI_Comm comm, mfut_future **f
 enum {
     MFUT_DRIVEN_BY_OWN_REQUESTS = 1,   /* MPI's wait and test calls, when given a request of ours */
     MFUT_DRIVEN_BY_POINT_TO_POINT = 2, /* all of those calls, and blocking point-to-point ones */
-    MFUT_DRIVEN_BY_THREAD = 4          /* a progress thread */
+    MFUT_DRIVEN_BY_THREAD = 4,         /* a progress thread */
+    MFUT_DRIVEN_BY_COLLECTIVES = 8     /* blocking collectives, on some communicator */
 };
 
 /** Tell what drives futures in this process, besides mfut's own waits.
  *
  * Returns a set of MFUT_DRIVEN_BY flags, or 0 if the library is not running. */
 MFUT_API unsigned mfut_driven_by(void);
+
+/** Make the blocking collectives on a communicator drive futures.
+ *
+ * This is collective, over both groups of an intercommunicator, and drives futures while it waits.
+ * From then on each blocking collective on comm begins with a barrier that drives futures, as does
+ * each call that makes a communicator, a window or a file from it. Results are MPI's own.
+ * Communicators that are made from comm afterwards inherit this. It lasts until comm is freed, even
+ * past mfut_finalize. A callback that starts collectives needs a communicator of its own.
+ *
+ * If it cannot hold on one rank, it fails on all with the same code, and changes nothing.
+ *
+ * Errors: MFUT_ERR_STATE if on some rank mfut is not running, or MPI calls do not reach it;
+ * MFUT_ERR_NOMEM; MFUT_ERR_MPI. */
+MFUT_API int mfut_drive_collectives(MPI_Comm comm);
 
 #ifdef __cplusplus
 }

@@ -12,7 +12,7 @@
 enum { REQUESTS_LOOKED_UP = 64 };
 
 atomic_bool mfi_wrapped, mfi_wrappers_idle;
-THREAD_LOCAL unsigned mfi_hooks_muted;
+THREAD_LOCAL unsigned mfi_hooks_muted, mfi_wrappers_bypassed;
 _Atomic(void (*)(void)) mfi_on_next_request;
 
 /* MPI's calls cannot refuse to nest as an mfut wait does, since an error would abort the job. Past

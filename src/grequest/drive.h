@@ -8,6 +8,9 @@
 INTERNAL atomic_bool mfi_wrapped;       /* the program's MPI calls reach them */
 INTERNAL atomic_bool mfi_wrappers_idle; /* they go straight to MPI, as while it is stopped */
 
+/* Nonzero while this thread is in an MPI call whose own MPI calls may reach the wrappers. */
+INTERNAL THREAD_LOCAL unsigned mfi_wrappers_bypassed;
+
 enum need {
     DRIVE_NEVER,      /* nothing is pending, or this is mfut's own call */
     DRIVE_IF_BLOCKED, /* the call comes from a callback, or another thread may start something */
@@ -27,7 +30,8 @@ HOT_INLINE bool is_testing_for_a_pass(void)
 
 HOT_INLINE enum need need_to_drive(void)
 {
-    if (unlikely(current_phase() == PHASE_STOPPED || load_relaxed(&mfi_wrappers_idle)))
+    if (unlikely(current_phase() == PHASE_STOPPED || load_relaxed(&mfi_wrappers_idle) ||
+                 mfi_wrappers_bypassed))
         return DRIVE_NEVER;
     if (unlikely(mfi_scope))
         return is_testing_for_a_pass() ? DRIVE_NEVER : DRIVE_IF_BLOCKED;

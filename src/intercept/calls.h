@@ -4,6 +4,7 @@
 #define MFUT_INTERCEPT_CALLS_H
 
 #include "config.h"
+#include "intercept/collective_calls.h"
 
 #include <mfut/extension.h>
 
@@ -112,6 +113,7 @@
     PROBE_CALLS(X) \
     POINT_TO_POINT_CALLS(X, , int) \
     LARGE_COUNT_CALLS(X) \
+    COLLECTIVE_CALLS(X) \
     X(Finalize, (void), ())
 /* clang-format on */
 

@@ -5,6 +5,7 @@
 #include "future/unseen.h"
 #include "grequest/quirks.h"
 #include "intercept/bind.h"
+#include "intercept/collective_mark.h"
 #include "intercept/wrap.h"
 #include "mpi/completion.h"
 #include "mpi/operation.h"
@@ -299,6 +300,7 @@ unsigned mfut_driven_by(void)
     bool wrapped = load_relaxed(&mfi_wrapped);
     return (HAS_POLL_HOOK || wrapped ? MFUT_DRIVEN_BY_OWN_REQUESTS : 0U) |
            (wrapped ? MFUT_DRIVEN_BY_POINT_TO_POINT : 0U) |
+           (wrapped && any_comm_is_driven() ? MFUT_DRIVEN_BY_COLLECTIVES : 0U) |
            (mfi_progress_thread_runs() ? MFUT_DRIVEN_BY_THREAD : 0U);
 }
 

@@ -19,6 +19,7 @@ tests_bench_bench_SOURCES = \
 	$(BENCH_METHOD) \
 	$(BENCH_MAIN_ROWS) \
 	tests/bench/bench.c \
+	tests/bench/collectives.c \
 	tests/bench/handoff.c \
 	tests/bench/handoff.h \
 	tests/bench/lateness.c \
@@ -81,6 +82,7 @@ bench: bench-needs $(lib_LTLIBRARIES) $(BENCH_BINARIES) tests/bench/std_future.s
 if WITH_PMPI
 	@TEST_MODE=preload tests/support/launch --bind 2 tests/bench/bench wrappers '$(ROWS)'
 endif
+	@tests/support/launch --bind 2 tests/bench/bench collectives '$(ROWS)'
 	@tests/support/launch --bind 2 tests/bench/bench progress '$(ROWS)'
 if WITH_OPENCL
 	@tests/support/launch 2 tests/bench/device '$(ROWS)'

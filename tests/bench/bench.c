@@ -53,6 +53,7 @@ static const struct {
     {"throttle", run_throttle_and_timer, {"Throttles and timers", 2, .level = PLAIN}},
     {"lateness", run_lateness, {"Idle waits", 2, .level = PLAIN}},
     {"wrappers", run_wrappers, {"Wrappers", 2, .level = PLAIN}},
+    {"collectives", run_collectives, {"Collectives", 2, .level = PLAIN}},
     {"progress", run_progress_thread, {"Progress thread", 2, .level = MULTIPLE}},
 };
 

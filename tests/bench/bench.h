@@ -130,6 +130,7 @@ void run_throttle_and_timer(void);
 void run_lateness(void);
 void run_pools(void);
 void run_wrappers(void);
+void run_collectives(void);
 void run_progress_thread(void);
 
 #endif

@@ -1,4 +1,6 @@
 SUITES += \
+	tests/progress/collectives \
+	tests/progress/collectives_memory \
 	tests/progress/idling \
 	tests/progress/semantics \
 	tests/progress/starting \
@@ -7,6 +9,8 @@ SUITES += \
 	tests/progress/wrappers
 
 PROGRESS_LIBS = tests/bridge/libpeers.la tests/bridge/libcalls.la $(CORE_SUITE_LIBS)
+tests_progress_collectives_LDADD = $(PROGRESS_LIBS) libmfut.la
+tests_progress_collectives_memory_LDADD = $(CORE_SUITE_LIBS) libmfut-faulty.la
 tests_progress_idling_CPPFLAGS = $(AM_CPPFLAGS) -I$(srcdir)/src
 tests_progress_idling_LDADD = $(PROGRESS_LIBS) $(MFUT_LIBS)
 tests_progress_semantics_LDADD = $(PROGRESS_LIBS) $(MFUT_LIBS)

@@ -74,7 +74,7 @@ def parts(results: Results) -> dict[str, str]:
         "scaling": sections_table(results, "Scaling"),
         "work": sections_table(results, "Pools", "Throttles and timers"),
         "lateness": sections_table(results, "Idle waits"),
-        "progress": sections_table(results, "Wrappers", "Progress thread"),
+        "progress": sections_table(results, "Wrappers", "Collectives", "Progress thread"),
         "devices": sections_table(results, "Devices"),
         "peers": peers_table(results.matches()),
         "wins": peers_wins(results.matches()),
