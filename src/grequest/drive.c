@@ -74,7 +74,8 @@ HOT_INLINE void drive_for_hook(struct request *request, bool blocking)
 void mfi_request_poll(void *state)
 {
     struct request *request = state;
-    if (!mfi_hooks_muted && load_relaxed(&request->future) && !is_testing_for_a_pass())
+    bool wrapper_made_pass = mfi_hooks_muted && !load_relaxed(&mfi_wrappers_idle);
+    if (!wrapper_made_pass && load_relaxed(&request->future) && !is_testing_for_a_pass())
         drive_for_hook(request, false);
 }
 

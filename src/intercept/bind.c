@@ -6,7 +6,10 @@
  * that holds a profiler's function is left alone, so the profiler comes first, and then the
  * wrapper.
  *
- * MPI itself and mfut's own libraries must reach the real functions, so their slots are pinned. */
+ * MPI itself and mfut's own libraries must reach the real functions, so their slots are pinned.
+ *
+ * Two plugins may each contain a copy of mfut. The later one takes the earlier one's wrappers for
+ * MPI's functions, so a call passes through both. */
 #include "intercept/bind.h"
 
 #include "base/error.h"
@@ -32,6 +35,7 @@ static struct call {
 
 static _Atomic uintptr_t mpi_library; /* an address in it */
 static atomic_bool is_bound, calls_reach_wrappers;
+static atomic_bool follows_another_copy; /* which has pinned MPI's slots already */
 static _Atomic(function *) forwarded_wait;
 
 /* NULL unless the symbol is one of the wrapped calls. */
@@ -59,6 +63,12 @@ static bool slot_is_private(const struct elf_slot *slot, void *unused)
     return strncmp(slot->name, "mfut_ext_", strlen("mfut_ext_")) == 0;
 }
 
+static bool export_is_private(const char *name, ElfW(Sym) * symbol, void *unused)
+{
+    (void)symbol;
+    return slot_is_private(&(struct elf_slot){.name = name}, unused);
+}
+
 /* What one round of binding has found out. */
 struct binding {
     uintptr_t first_wait; /* what the name MPI_Wait meant before */
@@ -75,8 +85,11 @@ static bool note_real(const char *name, ElfW(Sym) * symbol, void *arg)
     enum spelling spelling = PLAIN_NAME;
     struct call *call = call_named(name, &spelling);
     uintptr_t address = binding->object->base + symbol->st_value;
-    if (call && address != (uintptr_t)call->wrapper)
-        atomic_compare_exchange_strong(&call->real[spelling], &(uintptr_t){0}, address);
+    if (!call || address == (uintptr_t)call->wrapper)
+        return false;
+    if (!mfi_elf_contains(binding->object, address))
+        atomic_store(&follows_another_copy, true);
+    atomic_compare_exchange_strong(&call->real[spelling], &(uintptr_t){0}, address);
     return false;
 }
 
@@ -86,9 +99,10 @@ static bool redirect_export(const char *name, ElfW(Sym) * symbol, void *arg)
     enum spelling spelling = PLAIN_NAME;
     const struct call *call = call_named(name, &spelling);
     uintptr_t base = binding->object->base;
-    if (call && base + symbol->st_value == call->real[spelling])
-        binding->failed |=
-            !mfi_elf_store(binding->object, &symbol->st_value, (uintptr_t)call->wrapper - base);
+    if (call && !binding->failed) /* a wrapper whose slot is not pinned would call itself */
+        binding->failed =
+            !mfi_elf_replace(binding->object, &symbol->st_value, call->real[spelling] - base,
+                             (uintptr_t)call->wrapper - base);
     return binding->failed;
 }
 
@@ -113,7 +127,7 @@ static bool bind_slot(const struct elf_slot *slot, void *arg)
         binding->wait_is_bound |=
             spelling == PROFILING_NAME && mfi_elf_contains(binding->object, binding->first_wait);
     if (wanted != value)
-        binding->failed |= !mfi_elf_store(binding->object, slot->address, wanted);
+        binding->failed |= !mfi_elf_replace(binding->object, slot->address, value, wanted);
     return false;
 }
 
@@ -133,11 +147,13 @@ static void bind_object(const struct elf_object *object, void *arg)
     if (is_part_of_mpi(object))
         binding->owner = OF_MPI;
     else if (mfi_elf_contains(object, (uintptr_t)&is_bound) ||
-             mfi_elf_find_slot(object, slot_is_private, NULL))
+             (mfi_elf_find_slot(object, slot_is_private, NULL) &&
+              !mfi_elf_find_export(object, export_is_private, NULL)))
         binding->owner = OF_MFUT;
     else
         binding->owner = OF_PROGRAM;
-    mfi_elf_find_slot(object, bind_slot, binding);
+    if (binding->owner != OF_MPI || !atomic_load(&follows_another_copy))
+        mfi_elf_find_slot(object, bind_slot, binding);
 }
 
 static bool has_wrapped_slot(const struct elf_object *object)
@@ -167,11 +183,17 @@ static void redirect_exports(const struct elf_object *object, void *arg)
 }
 
 /* The shared library is marked so when it is linked, but a plugin may have the static one in it. */
-static void keep_loaded(void)
+void mfi_keep_loaded(void)
 {
     Dl_info self;
-    if (dladdr(&is_bound, &self))
-        (void)dlopen(self.dli_fname, RTLD_LAZY | RTLD_NOLOAD | RTLD_NODELETE);
+    if (dladdr(&is_bound, &self) &&
+        !dlopen(self.dli_fname, RTLD_LAZY | RTLD_NOLOAD | RTLD_NODELETE))
+        (void)dlerror(); /* it is the executable, and the error is not the program's */
+}
+
+static uintptr_t definition_of(const char *name)
+{
+    return mfi_elf_follow_stub(name, (uintptr_t)dlsym(RTLD_DEFAULT, name));
 }
 
 /* The slots come first, to pin those that must not see the changed symbols, and again afterwards,
@@ -179,7 +201,7 @@ static void keep_loaded(void)
  * old symbol and filling its lazy slot can be later still, so the first request looks once more. */
 int mfi_bind_calls(bool *reach)
 {
-    struct binding binding = {.first_wait = (uintptr_t)dlsym(RTLD_DEFAULT, "MPI_Wait")};
+    struct binding binding = {.first_wait = definition_of("MPI_Wait")};
     *reach = false;
     if (!ELF_IS_SUPPORTED)
         return 0;
@@ -188,11 +210,10 @@ int mfi_bind_calls(bool *reach)
         return 0;
     }
     /* A function that no Fortran binding or profiler defines. */
-    store_relaxed(&mpi_library, (uintptr_t)dlsym(RTLD_DEFAULT, "PMPI_Query_thread"));
+    store_relaxed(&mpi_library, definition_of("PMPI_Query_thread"));
     bool had_memory = mfi_elf_for_each_object(is_mpi_library, read_exports, &binding);
     if (had_memory && !binding.found_mpi) /* it is linked statically */
         return 0;
-    keep_loaded();
     had_memory = had_memory && mfi_elf_for_each_object(has_wrapped_slot, bind_object, &binding) &&
                  mfi_elf_for_each_object(is_mpi_library, redirect_exports, &binding) &&
                  mfi_elf_for_each_object(has_wrapped_slot, bind_object, &binding);
@@ -225,5 +246,7 @@ void mfut_ext_note_forwarders(int (*wait)(MPI_Request *, MPI_Status *))
 /* Being linked is not enough: MPI itself or a profiler may come first in the order of lookup. */
 bool mfi_calls_are_forwarded(void)
 {
-    return atomic_load(&forwarded_wait) == (function *)MPI_Wait;
+    uintptr_t forwarder = (uintptr_t)atomic_load(&forwarded_wait);
+    return forwarder && (forwarder == (uintptr_t)MPI_Wait ||
+                         forwarder == mfi_elf_follow_stub("MPI_Wait", (uintptr_t)MPI_Wait));
 }

@@ -6,11 +6,14 @@
 #include "base/compiler.h"
 
 /* Gives 0 or MFUT_ERR_NOMEM, and tells whether the program's calls now reach the wrappers. This and
- * the next take the loader's lock, so hold none that a library's constructor may want. */
+ * the next two take the loader's lock, so hold none that a library's constructor may want. */
 int mfi_bind_calls(bool *reach);
 
 /* Goes over the loaded objects again, if the calls have been bound. */
 void mfi_bind_again(void);
+
+/* Makes the object that contains mfut outlast a dlclose, since MPI calls into it until the end. */
+void mfi_keep_loaded(void);
 
 /* Whether they reach the wrappers through mfut-pmpi. */
 bool mfi_calls_are_forwarded(void);

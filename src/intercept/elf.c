@@ -24,6 +24,11 @@ static void *pointer_to(uintptr_t address)
     return (void *)address; /* NOLINT(performance-no-int-to-ptr) */
 }
 
+static struct elf_object object_of(const struct dl_phdr_info *info)
+{
+    return (struct elf_object){info->dlpi_name, info->dlpi_addr, info->dlpi_phdr, info->dlpi_phnum};
+}
+
 static const ElfW(Phdr) *
     segment_at(const struct elf_object *object, unsigned type, uintptr_t address)
 {
@@ -123,6 +128,41 @@ bool mfi_elf_find_export(const struct elf_object *object,
     return false;
 }
 
+struct search {
+    const char *name;
+    uintptr_t address, base;
+    bool is_past_executable;
+};
+
+static bool take_if_named(const char *name, ElfW(Sym) * function, void *arg)
+{
+    struct search *search = arg;
+    if (strcmp(name, search->name) != 0)
+        return false;
+    search->address = search->base + function->st_value;
+    return true;
+}
+
+/* The executable is listed first, and then what it is linked with, in the order of lookup. */
+static int search_object(struct dl_phdr_info *info, size_t size, void *arg)
+{
+    struct search *search = arg;
+    struct elf_object object = object_of(info);
+    (void)size;
+    if (!search->is_past_executable && !mfi_elf_contains(&object, search->address))
+        return 1;
+    search->is_past_executable = true;
+    search->base = object.base;
+    return mfi_elf_find_export(&object, take_if_named, search);
+}
+
+uintptr_t mfi_elf_follow_stub(const char *name, uintptr_t address)
+{
+    struct search search = {.name = name, .address = address};
+    dl_iterate_phdr(search_object, &search);
+    return search.address;
+}
+
 /* The loader makes the RELRO segment read-only, but for a last page that it shares with data. */
 static int protection_at(const struct elf_object *object, uintptr_t address, uintptr_t page_size)
 {
@@ -134,7 +174,7 @@ static int protection_at(const struct elf_object *object, uintptr_t address, uin
     return PROT_READ | (flags & PF_W ? PROT_WRITE : 0) | (flags & PF_X ? PROT_EXEC : 0);
 }
 
-bool mfi_elf_store(const struct elf_object *object, void *word, uintptr_t value)
+bool mfi_elf_replace(const struct elf_object *object, void *word, uintptr_t old, uintptr_t value)
 {
     static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER; /* held while a page is opened */
     uintptr_t page_size = (uintptr_t)sysconf(_SC_PAGESIZE);
@@ -144,7 +184,7 @@ bool mfi_elf_store(const struct elf_object *object, void *word, uintptr_t value)
     pthread_mutex_lock(&mutex);
     bool stores = is_writable || mprotect(page, page_size, protection | PROT_WRITE) == 0;
     if (stores)
-        store_relaxed((_Atomic uintptr_t *)word, value);
+        atomic_compare_exchange_strong((_Atomic uintptr_t *)word, &old, value);
     if (stores && !is_writable)
         (void)mprotect(page, page_size, protection);
     pthread_mutex_unlock(&mutex);
@@ -165,8 +205,7 @@ struct listing {
 static int list_object(struct dl_phdr_info *info, size_t size, void *arg)
 {
     struct listing *listing = arg;
-    struct elf_object object = {info->dlpi_name, info->dlpi_addr, info->dlpi_phdr,
-                                info->dlpi_phnum};
+    struct elf_object object = object_of(info);
     (void)size;
     if (!listing->wanted(&object))
         return 0;

@@ -44,7 +44,12 @@ bool mfi_elf_find_export(const struct elf_object *object,
 
 bool mfi_elf_contains(const struct elf_object *object, uintptr_t address);
 
-/* Stores a word of the object in one piece, even in a read-only page. False if that is refused. */
-bool mfi_elf_store(const struct elf_object *object, void *word, uintptr_t value);
+/* Where a call of the function with that name and address arrives. The two differ if an executable
+ * that is not position-independent takes the address: it is then that of the executable's stub. */
+uintptr_t mfi_elf_follow_stub(const char *name, uintptr_t address);
+
+/* Changes a word of the object in one piece, even in a read-only page, unless another thread has
+ * changed it since it was `old`. False if the system refuses. */
+bool mfi_elf_replace(const struct elf_object *object, void *word, uintptr_t old, uintptr_t value);
 
 #endif

@@ -245,6 +245,7 @@ static int bind_calls(struct settings *settings)
     int code = mfi_check_mpi_library("mfut_init");
     if (code)
         return code;
+    mfi_keep_loaded();
     PMPI_Initialized(&started);
     code = mfi_blame_environment(mfi_read_intercept(&settings->binds_calls));
     if (code || !started || !settings->binds_calls)
