@@ -52,6 +52,7 @@ include tests/core/Makefile.inc
 include tests/bridge/Makefile.inc
 include tests/work/Makefile.inc
 include tests/progress/Makefile.inc
+include tests/callers/Makefile.inc
 include tests/rpc/Makefile.inc
 include tests/simulation/Makefile.inc
 include tests/device/Makefile.inc
