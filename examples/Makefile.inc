@@ -13,6 +13,14 @@ examples_parameter_server_LDADD = libmfut-rpc.la $(MFUT_LIBS)
 examples_pipeline_LDADD = $(MFUT_LIBS)
 examples_rref_sharing_LDADD = libmfut-rpc.la $(MFUT_LIBS)
 
+# Without -rpath, libtool makes no shared object of a library that is not installed.
+noinst_LTLIBRARIES += examples/library/libmerge.la
+examples_library_libmerge_la_SOURCES = examples/library/merge.c examples/library/merge.h
+examples_library_libmerge_la_LDFLAGS = -avoid-version -rpath $(abs_builddir)/examples/library
+examples_library_libmerge_la_LIBADD = $(MFUT_LIBS)
+noinst_PROGRAMS += examples/library/application
+examples_library_application_LDADD = examples/library/libmerge.la
+
 TESTS += tests/examples.test
 EXTRA_DIST += tests/examples.test
 
@@ -40,6 +48,5 @@ examples_mlp_LDADD = libmfut-device.la $(MFUT_LIBS) -lm
 examples_own_kernel_LDADD = libmfut-device.la $(MFUT_LIBS) $(OPENCL_LIBS)
 tests_device_peers_LDADD = $(SUITE_LIBS) libmfut-device.la libmfut-rpc.la $(MFUT_LIBS)
 
-# Without -rpath, libtool makes no shared object of a library that is not installed.
 examples_backend_plugin_la_LDFLAGS = -module -avoid-version -rpath $(abs_builddir)/examples
 examples_backend_plugin_la_LIBADD = libmfut-device.la
