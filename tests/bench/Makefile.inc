@@ -1,6 +1,6 @@
 EXTRA_PROGRAMS += tests/bench/bench tests/bench/halo tests/bench/device
 CLEANFILES += $(BENCH_BINARIES) tests/bench/std_future.so
-EXTRA_DIST += tests/bench/machine.sh tests/bench/std_future.cpp
+EXTRA_DIST += tests/bench/binding.py tests/bench/machine.sh tests/bench/std_future.cpp
 
 BENCH_BINARIES = tests/bench/bench$(EXEEXT) tests/bench/halo$(EXEEXT)
 if WITH_OPENCL
@@ -28,7 +28,8 @@ tests_bench_bench_SOURCES = \
 	tests/bench/progress.c \
 	tests/bench/scaling.c \
 	tests/bench/threads.c \
-	tests/bench/work.c
+	tests/bench/work.c \
+	tests/bench/wrappers.c
 tests_bench_bench_LDADD = libmfut-rpc.la $(MFUT_LIBS) -ldl
 
 tests_bench_halo_SOURCES = \
@@ -79,14 +80,18 @@ bench: bench-needs $(lib_LTLIBRARIES) $(BENCH_BINARIES) tests/bench/std_future.s
 	@tests/support/launch 1 tests/bench/bench funneled '$(ROWS)'
 	@tests/support/launch --bind 2 tests/bench/bench throttle '$(ROWS)'
 	@tests/support/launch --bind 2 tests/bench/bench lateness '$(ROWS)'
-if WITH_PMPI
-	@TEST_MODE=preload tests/support/launch --bind 2 tests/bench/bench wrappers '$(ROWS)'
-endif
 	@tests/support/launch --bind 2 tests/bench/bench collectives '$(ROWS)'
+	@tests/support/launch --bind 2 tests/bench/bench wrappers '$(ROWS)'
+	@tests/support/launch --bind 2 tests/bench/bench wrappers-multiple '$(ROWS)'
 	@tests/support/launch --bind 2 tests/bench/bench progress '$(ROWS)'
 if WITH_OPENCL
 	@tests/support/launch 2 tests/bench/device '$(ROWS)'
 endif
+
+# Needs a Python whose mpi4py is for this build's MPI.
+.PHONY: bench-binding
+bench-binding: bench-needs libmfut.la
+	@tests/support/launch 1 $${PYTHON:-python3} $(srcdir)/tests/bench/binding.py .libs/libmfut.so
 
 include tests/bench/peers/Makefile.inc
 include tests/bench/report/Makefile.inc

@@ -54,6 +54,7 @@ static const struct {
     {"lateness", run_lateness, {"Idle waits", 2, .level = PLAIN}},
     {"wrappers", run_wrappers, {"Wrappers", 2, .level = PLAIN}},
     {"collectives", run_collectives, {"Collectives", 2, .level = PLAIN}},
+    {"wrappers-multiple", run_wrappers_with_threads, {"Wrappers", 2, .level = MULTIPLE}},
     {"progress", run_progress_thread, {"Progress thread", 2, .level = MULTIPLE}},
 };
 

@@ -36,6 +36,18 @@ struct section {
 
 extern int world_rank;
 
+/* MPI's own functions, taken before mfut_init bound the program's calls. Baselines use these. */
+extern struct unbound_calls {
+    int (*send)(const void *, int, MPI_Datatype, int, int, MPI_Comm);
+    int (*recv)(void *, int, MPI_Datatype, int, int, MPI_Comm, MPI_Status *);
+    int (*test)(MPI_Request *, int *, MPI_Status *);
+    int (*wait)(MPI_Request *, MPI_Status *);
+    int (*waitall)(int, MPI_Request *, MPI_Status *);
+    int (*testsome)(int, MPI_Request *, int *, int *, MPI_Status *);
+    int (*waitsome)(int, MPI_Request *, int *, int *, MPI_Status *);
+    int (*allreduce)(const void *, void *, int, MPI_Datatype, MPI_Op, MPI_Comm);
+} unbound;
+
 /* Starts MPI and mfut. From then on, rows whose name lacks the filter's text are skipped. */
 void begin_section(const struct section *section, const char *filter);
 void end_section(void);
@@ -120,7 +132,7 @@ void call_in_windows(int calls, int window, uint64_t flags);
 void start_rpc(void);
 void stop_rpc(void);
 
-/* The sections that have a file to themselves, or share work.c or progress.c. */
+/* The sections that have a file to themselves, or share work.c, progress.c or wrappers.c. */
 
 void run_local_scaling(void);
 void run_remote_scaling(void);
@@ -131,6 +143,7 @@ void run_lateness(void);
 void run_pools(void);
 void run_wrappers(void);
 void run_collectives(void);
+void run_wrappers_with_threads(void);
 void run_progress_thread(void);
 
 #endif

@@ -8,7 +8,8 @@ static void sum_on(MPI_Comm comm, int items)
     int64_t total = 0;
     for (int i = 0; i < items; i++) {
         int64_t sum = 0;
-        MPI_Allreduce(&(int64_t){1}, &sum, 1, MPI_INT64_T, MPI_SUM, comm);
+        (comm == plain ? unbound.allreduce : MPI_Allreduce)(&(int64_t){1}, &sum, 1, MPI_INT64_T,
+                                                            MPI_SUM, comm);
         total += sum;
     }
     check_answer(total, 2L * items);
@@ -30,7 +31,7 @@ void run_collectives(void)
     MPI_Comm_dup(MPI_COMM_WORLD, &driven);
     check(mfut_drive_collectives(driven));
     run_row(&(struct row){"driven MPI_Allreduce, 8 bytes", 1000, sum_on_driven, sum_on_plain,
-                          "the same on a plain communicator", NO_TARGET},
+                          "a plain communicator, unbound", NO_TARGET},
             NULL);
     MPI_Comm_free(&driven);
     MPI_Comm_free(&plain);

@@ -104,7 +104,7 @@ static void stop_sender(void)
 static void receive(int steps, long *steps_received)
 {
     for (int i = 0; i < steps; i++) {
-        MPI_Recv(host[0], ELEMENTS, MPI_FLOAT, SENDER, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+        unbound.recv(host[0], ELEMENTS, MPI_FLOAT, SENDER, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
         long expected = 1 + ++*steps_received;
         check_answer((long)host[0][0], expected);
         check_answer((long)host[0][ELEMENTS - 1], expected);
@@ -162,7 +162,7 @@ static void by_hand(int steps)
         clReleaseEvent(copied[i]);
         MPI_Isend(host[i], ELEMENTS, MPI_FLOAT, RECEIVER, 0, MPI_COMM_WORLD, &sent[i]);
     }
-    MPI_Waitall(steps, sent, statuses);
+    unbound.waitall(steps, sent, statuses);
 }
 
 static const struct row rows[] = {

@@ -39,6 +39,7 @@ int main(int argc, char **argv)
 {
     static const struct section section = {"Halo", 2, MPI_THREAD_FUNNELED, .seconds_per_row = 12};
     begin_section(&section, argc > 1 ? argv[1] : "");
+    halo_plain_waitall = unbound.waitall;
     run_halo("a step of halo, no checkpoints", false, "its twin in plain MPI", 1.03);
     run_halo("a step of halo, with checkpoints", true, "the twin, writing in line", 1);
     end_section();

@@ -4,9 +4,20 @@
  * speed by more than futures do. */
 #include "halo_solver.h"
 
+/* The twin in plain MPI must not pass through the wrappers. */
+int (*halo_plain_waitall)(int, MPI_Request *, MPI_Status *);
+static bool is_plain;
+
+static int wait_for_step(int count, MPI_Request *requests, MPI_Status *statuses)
+{
+    return (is_plain ? halo_plain_waitall : MPI_Waitall)(count, requests, statuses);
+}
+
+#define MPI_Waitall wait_for_step
 #define main example_main
 #include "../../examples/halo.c" /* NOLINT(bugprone-suspicious-include) */
 #undef main
+#undef MPI_Waitall
 
 static struct problem timed_problem;
 static struct solver timed, reference;
@@ -20,6 +31,7 @@ int halo_open(bool with_checkpoints)
                                          with_checkpoints ? DEFAULT_STEPS_PER_CHECKPOINT : 0};
     share_out(&timed_problem);
     set_up(&reference, &timed_problem, NULL);
+    is_plain = true;
     solve(&reference, step_with_plain_mpi);
 
     set_up(&timed, &timed_problem, NULL);
@@ -49,6 +61,7 @@ void halo_rewind(void)
 
 void halo_solve(bool with_futures)
 {
+    is_plain = !with_futures;
     solve(&timed, with_futures ? step_with_futures : step_with_plain_mpi);
 }
 

@@ -2,7 +2,11 @@
 #ifndef TESTS_BENCH_HALO_SOLVER_H
 #define TESTS_BENCH_HALO_SOLVER_H
 
+#include <mpi.h>
 #include <stdbool.h>
+
+/* What the twin in plain MPI waits with. Set it first. */
+extern int (*halo_plain_waitall)(int, MPI_Request *, MPI_Status *);
 
 /* Gives the steps of one solution: those from one of the example's checkpoints to the next. */
 int halo_open(bool with_checkpoints);

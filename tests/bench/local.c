@@ -30,7 +30,7 @@ static void bare_request(int items)
         MPI_Request request;
         MPI_Grequest_start(query_nothing, free_nothing, cancel_nothing, NULL, &request);
         MPI_Grequest_complete(request);
-        MPI_Wait(&request, MPI_STATUS_IGNORE);
+        unbound.wait(&request, MPI_STATUS_IGNORE);
     }
 }
 

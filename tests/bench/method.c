@@ -13,6 +13,7 @@ struct samples {
 };
 
 int world_rank;
+struct unbound_calls unbound;
 static const char *name_filter;
 static double seconds_per_row;
 
@@ -36,7 +37,12 @@ void begin_section(const struct section *section, const char *filter)
     MPI_Comm_size(MPI_COMM_WORLD, &ranks);
     if (ranks != section->ranks)
         die("the job has another number of ranks: is this the launcher of another MPI?");
+    unbound = (struct unbound_calls){PMPI_Send,    PMPI_Recv,     PMPI_Test,     PMPI_Wait,
+                                     PMPI_Waitall, PMPI_Testsome, PMPI_Waitsome, PMPI_Allreduce};
     check(mfut_init(NULL));
+    if (unbound.wait == PMPI_Wait && (mfut_driven_by() & MFUT_DRIVEN_BY_POINT_TO_POINT) &&
+        !getenv("MFUT_INTERCEPT"))
+        die("the baselines would pass through the wrappers");
 
     name_filter = filter;
     seconds_per_row =

@@ -11,10 +11,11 @@ static void hit(struct ball *ball)
 }
 
 /* Rank 0 sends before it waits, and rank 1 after. */
-static void send_on_rank(int rank, const struct ball *ball)
+static void send_on_rank(int rank, const struct ball *ball, bool is_bound)
 {
     if (world_rank == rank)
-        MPI_Send(&ball->out, 1, MPI_INT64_T, 1 - rank, 0, MPI_COMM_WORLD);
+        (is_bound ? MPI_Send : unbound.send)(&ball->out, 1, MPI_INT64_T, 1 - rank, 0,
+                                             MPI_COMM_WORLD);
 }
 
 void plain_pingpong(int items)
@@ -23,10 +24,10 @@ void plain_pingpong(int items)
     for (int i = 0; i < items; i++) {
         MPI_Request request;
         MPI_Irecv(&ball.in, 1, MPI_INT64_T, 1 - world_rank, 0, MPI_COMM_WORLD, &request);
-        send_on_rank(0, &ball);
-        MPI_Wait(&request, MPI_STATUS_IGNORE);
+        send_on_rank(0, &ball, false);
+        unbound.wait(&request, MPI_STATUS_IGNORE);
         hit(&ball);
-        send_on_rank(1, &ball);
+        send_on_rank(1, &ball, false);
     }
     check_answer(ball.out, 2L * items - world_rank);
 }
@@ -48,9 +49,9 @@ void pingpong_with_futures(int items)
         check(mfut_irecv(&ball.in, 1, MPI_INT64_T, 1 - world_rank, 0, MPI_COMM_WORLD, &f));
         check(mfut_chain(&f, hit_on_arrival, &ball));
         check(mfut_into_request(&f, &request));
-        send_on_rank(0, &ball);
+        send_on_rank(0, &ball, true);
         MPI_Wait(&request, MPI_STATUS_IGNORE);
-        send_on_rank(1, &ball);
+        send_on_rank(1, &ball, true);
     }
     check_answer(ball.out, 2L * items - world_rank);
 }
@@ -68,7 +69,7 @@ static int poll_by_hand(void *state, MPI_Status *unused)
     struct by_hand *hand = state;
     int done = 0;
     if (hand->received != MPI_REQUEST_NULL)
-        MPI_Test(&hand->received, &done, MPI_STATUS_IGNORE);
+        unbound.test(&hand->received, &done, MPI_STATUS_IGNORE);
     if (!done)
         return MPI_SUCCESS;
     hit(hand->ball);
@@ -92,9 +93,9 @@ static void pingpong_by_hand(int items)
         MPI_Irecv(&ball.in, 1, MPI_INT64_T, 1 - world_rank, 0, MPI_COMM_WORLD, &hand.received);
         MPIX_Grequest_start(query_nothing, free_nothing, cancel_nothing, poll_by_hand, wait_by_hand,
                             &hand, &hand.outer);
-        send_on_rank(0, &ball);
-        MPI_Wait(&hand.outer, MPI_STATUS_IGNORE);
-        send_on_rank(1, &ball);
+        send_on_rank(0, &ball, false);
+        unbound.wait(&hand.outer, MPI_STATUS_IGNORE);
+        send_on_rank(1, &ball, false);
     }
     check_answer(ball.out, 2L * items - world_rank);
 }

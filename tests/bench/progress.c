@@ -1,42 +1,7 @@
-/* What the wrappers and the progress thread cost a program that does not need them. */
+/* What the progress thread costs a program that does not need it. */
 #include "bench.h"
 
 #include <time.h>
-
-typedef int send_fn(const void *, int, MPI_Datatype, int, int, MPI_Comm);
-typedef int receive_fn(void *, int, MPI_Datatype, int, int, MPI_Comm, MPI_Status *);
-
-static void bounce(int items, send_fn *send, receive_fn *receive)
-{
-    int64_t ball = 0;
-    for (int i = 0; i < 2 * items; i++)
-        if (i % 2 == world_rank) {
-            ball++;
-            send(&ball, 1, MPI_INT64_T, 1 - world_rank, 0, MPI_COMM_WORLD);
-        } else {
-            receive(&ball, 1, MPI_INT64_T, 1 - world_rank, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
-        }
-    check_answer(ball, 2L * items);
-}
-
-static void through_wrappers(int items)
-{
-    if (!(mfut_driven_by() & MFUT_DRIVEN_BY_POINT_TO_POINT))
-        die("the wrappers are not linked");
-    bounce(items, MPI_Send, MPI_Recv);
-}
-
-static void past_wrappers(int items)
-{
-    bounce(items, PMPI_Send, PMPI_Recv);
-}
-
-void run_wrappers(void)
-{
-    run_row(&(struct row){"wrapped ping-pong, nothing pending", 1000, through_wrappers,
-                          past_wrappers, "PMPI_Send, PMPI_Recv", 1.05},
-            NULL);
-}
 
 static void restart(bool with_thread)
 {

@@ -122,12 +122,12 @@ static void send_many(int messages)
             MPI_Irecv(&in[i], 1, MPI_INT64_T, 1 - world_rank, 0, MPI_COMM_WORLD, &requests[i]);
         for (int i = 0; i < WINDOW; i++) {
             if (world_rank == 1)
-                MPI_Wait(&requests[i], MPI_STATUS_IGNORE);
+                unbound.wait(&requests[i], MPI_STATUS_IGNORE);
             out[i] = world_rank == 1 ? in[i] + 1 : first + i;
             MPI_Isend(&out[i], 1, MPI_INT64_T, 1 - world_rank, 0, MPI_COMM_WORLD,
                       &requests[WINDOW + i]);
         }
-        MPI_Waitall(2 * WINDOW, requests, MPI_STATUSES_IGNORE);
+        unbound.waitall(2 * WINDOW, requests, MPI_STATUSES_IGNORE);
         for (int i = 0; i < WINDOW; i++)
             check_answer(in[i], first + i + 1 - world_rank);
     }
@@ -156,10 +156,11 @@ static void send_large(int round_trips)
     for (int i = 0; i < round_trips; i++) {
         large_out[LARGE - 1] = (unsigned char)i;
         if (world_rank == 0)
-            MPI_Send(large_out, LARGE, MPI_BYTE, 1, 0, MPI_COMM_WORLD);
-        MPI_Recv(large_in, LARGE, MPI_BYTE, 1 - world_rank, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+            unbound.send(large_out, LARGE, MPI_BYTE, 1, 0, MPI_COMM_WORLD);
+        unbound.recv(large_in, LARGE, MPI_BYTE, 1 - world_rank, 0, MPI_COMM_WORLD,
+                     MPI_STATUS_IGNORE);
         if (world_rank == 1)
-            MPI_Send(large_in, LARGE, MPI_BYTE, 0, 0, MPI_COMM_WORLD);
+            unbound.send(large_in, LARGE, MPI_BYTE, 0, 0, MPI_COMM_WORLD);
         check_answer(large_in[LARGE - 1], (unsigned char)i);
     }
 }
