@@ -516,12 +516,12 @@ START_TEST(an_error_meets_the_handler_of_the_plain_call_once)
 END_TEST
 
 /* This program is its own profiler. */
-static int profiled_scans, profiled_barriers;
+static int profiled_calls, profiled_barriers;
 
-int MPI_Scan(const void *out, void *in, int count, MPI_Datatype type, MPI_Op op, MPI_Comm comm)
+int MPI_Comm_set_info(MPI_Comm comm, MPI_Info info)
 {
-    profiled_scans++;
-    return PMPI_Scan(out, in, count, type, op, comm);
+    profiled_calls++;
+    return PMPI_Comm_set_info(comm, info);
 }
 
 int MPI_Ibarrier(MPI_Comm comm, MPI_Request *request)
@@ -532,12 +532,14 @@ int MPI_Ibarrier(MPI_Comm comm, MPI_Request *request)
 
 START_TEST(a_profiler_sees_the_call_once_and_not_the_barrier)
 {
-    int sum = UNTOUCHED;
+    MPI_Info info;
+    unsetenv("MFUT_INTERCEPT"); /* a profiler hides mfut-pmpi, so this needs binding */
     start();
-    profiled_scans = profiled_barriers = 0;
-    assert_drives(MPI_Scan(&(int){1}, &sum, 1, MPI_INT, MPI_SUM, ring));
-    ck_assert_int_eq(sum, world_rank + 1);
-    ck_assert_int_eq(profiled_scans, 1);
+    MPI_Info_create(&info);
+    profiled_calls = profiled_barriers = 0;
+    assert_drives(MPI_Comm_set_info(ring, info));
+    MPI_Info_free(&info);
+    ck_assert_int_eq(profiled_calls, 1);
     ck_assert_int_eq(profiled_barriers, 0);
     stop();
 }
