@@ -88,6 +88,12 @@ libmfut_la_SOURCES = \
 	src/intercept/completion.c \
 	src/intercept/elf.c \
 	src/intercept/elf.h \
+	src/intercept/file.c \
+	src/intercept/file_calls.h \
+	src/intercept/file_eager.c \
+	src/intercept/file_eager.h \
+	src/intercept/file_queue.c \
+	src/intercept/file_queue.h \
 	src/intercept/finalize.c \
 	src/intercept/wrap.h \
 	src/mpi/comm_ref.c \

@@ -167,8 +167,13 @@ void mfi_quirks_nudge(void)
     counter_add(&nudgers, -1);
 }
 
+bool mfi_library_is_open_mpi;
+
 int mfi_quirks_start(int thread_level)
 {
+    char name[NAME_ROOM];
+    name_library(name);
+    mfi_library_is_open_mpi = strstr(name, "Open MPI") != NULL;
     int error = PMPI_Grequest_start(query_idle, free_idle, cancel_idle, NULL, &idle_request);
     if (error == MPI_SUCCESS)
         widen_batches(thread_level);

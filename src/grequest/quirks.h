@@ -11,6 +11,20 @@
 bool mfi_runs_on_own_mpi(void);
 int mfi_check_mpi_library(const char *who);
 
+/* A build for the standard ABI learns this only as it runs. mfi_quirks_start sets the variable. */
+INTERNAL bool mfi_library_is_open_mpi;
+
+static inline bool mfi_runs_on_open_mpi(void)
+{
+#if defined(OPEN_MPI)
+    return true;
+#elif defined(MPICH_VERSION)
+    return false;
+#else
+    return mfi_library_is_open_mpi;
+#endif
+}
+
 /* The first is for the first mfut_init, the second for the start of MPI_Finalize. */
 int mfi_quirks_start(int thread_level);
 void mfi_quirks_stop(void);

@@ -6,6 +6,8 @@
 #include "config.h"
 #include "intercept/collective_calls.h"
 
+#include "intercept/file_calls.h"
+
 #include <mfut/extension.h>
 
 /* clang-format off */
@@ -111,6 +113,7 @@
     STATUS_QUERY_CALLS(X) \
     PARTITIONED_CALLS(X) \
     PROBE_CALLS(X) \
+    FILE_CALLS(X) \
     POINT_TO_POINT_CALLS(X, , int) \
     LARGE_COUNT_CALLS(X) \
     COLLECTIVE_CALLS(X) \

@@ -15,6 +15,7 @@ SUITES += \
 	tests/bridge/cancelling \
 	tests/bridge/driving \
 	tests/bridge/errors \
+	tests/bridge/files \
 	tests/bridge/finalizing \
 	tests/bridge/messages \
 	tests/bridge/misuse \
@@ -29,6 +30,7 @@ endif
 tests_bridge_cancelling_LDADD = $(BRIDGE_LIBS)
 tests_bridge_driving_LDADD = $(BRIDGE_LIBS)
 tests_bridge_errors_LDADD = $(BRIDGE_LIBS)
+tests_bridge_files_LDADD = $(BRIDGE_LIBS)
 tests_bridge_finalizing_LDADD = $(BRIDGE_LIBS)
 tests_bridge_handlers_LDADD = libmfut-pmpi.la $(BRIDGE_LIBS)
 tests_bridge_messages_LDADD = $(BRIDGE_LIBS)

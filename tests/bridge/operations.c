@@ -326,9 +326,7 @@ void add_tests(TCase *tests)
 #endif
     tcase_add_test(tests, buffered_send_is_restarted_while_its_last_round_is_under_way);
     tcase_add_test(tests, receive_that_the_program_cancelled_first_gives_a_cancelled_future);
-    if (file_requests_are_safe()) {
-        tcase_add_test(tests, file_is_written_and_read_through_futures);
-        tcase_add_test(tests, file_request_is_not_cancelled_whatever_the_heap_held);
-    }
+    tcase_add_test(tests, file_is_written_and_read_through_futures);
+    tcase_add_test(tests, file_request_is_not_cancelled_whatever_the_heap_held);
     tcase_add_test(tests, one_sided_operations_end_as_futures);
 }

@@ -579,9 +579,7 @@ void add_tests(TCase *tests)
 {
     int first_stage = FIRST_OF_LAST_STAGES;
     SOUND_SCENES(ADD_TEST)
-    if (file_requests_are_safe()) {
-        ADD_TEST(file_requests)
-    }
+    ADD_TEST(file_requests)
     first_stage = 0;
     FAILING_SCENES(ADD_TEST)
 }

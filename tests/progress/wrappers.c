@@ -364,8 +364,7 @@ void add_tests(TCase *tests)
                         WAY_COUNT);
     tcase_add_test(tests, the_caller_of_a_chained_collective_may_block_in_mpi_recv);
     tcase_add_test(tests, a_blocking_receive_matches_before_one_that_a_callback_posts_meanwhile);
-    if (file_requests_are_safe())
-        tcase_add_test(tests, waitall_moves_on_a_file_request_far_down_its_array);
+    tcase_add_test(tests, waitall_moves_on_a_file_request_far_down_its_array);
     tcase_add_test(tests, a_callback_that_blocks_in_mpi_drives_the_other_futures);
     tcase_add_test(tests, probes_go_through_with_nothing_pending);
 #if MPI_VERSION >= 4

@@ -33,15 +33,6 @@ uint64_t next_random(uint64_t *state)
     return result;
 }
 
-bool file_requests_are_safe(void)
-{
-#ifdef OPEN_MPI
-    return !getenv("MFUT_PROGRESS");
-#else
-    return true;
-#endif
-}
-
 static mfut_stats current_stats(void)
 {
     mfut_stats stats = {.struct_size = sizeof stats};

@@ -43,10 +43,6 @@ size_t live_requests(void);
 /* No progress thread runs, so nothing advances between the calls of a test. */
 bool driven_inline(void);
 
-/* Open MPI walks its list of pending file requests without a lock, in any thread that makes
- * progress. This may be asked before mfut_init. */
-bool file_requests_are_safe(void);
-
 /* Goes before an assertion on what a pass has done, since a progress thread may be in the middle of
  * that work. Without the thread it does nothing. */
 #define let_thread_catch_up(condition)                                                             \
