@@ -75,6 +75,8 @@ struct binding {
     bool found_mpi;
     bool wait_is_bound; /* in MPI itself, or in the profiler that has first_wait */
     bool failed;        /* a page could not be written */
+    bool only_looks;    /* and changes nothing */
+    bool found_stale;   /* a slot that needs a change */
     const struct elf_object *object;
     enum { OF_PROGRAM, OF_MFUT, OF_MPI } owner; /* of that object */
 };
@@ -126,7 +128,8 @@ static bool bind_slot(const struct elf_slot *slot, void *arg)
     else if (call->wrapper == (function *)mfut_ext_wrap_Wait)
         binding->wait_is_bound |=
             spelling == PROFILING_NAME && mfi_elf_contains(binding->object, binding->first_wait);
-    if (wanted != value)
+    binding->found_stale |= wanted != value;
+    if (wanted != value && !binding->only_looks)
         binding->failed |= !mfi_elf_replace(binding->object, slot->address, value, wanted);
     return false;
 }
@@ -159,6 +162,14 @@ static void bind_object(const struct elf_object *object, void *arg)
 static bool has_wrapped_slot(const struct elf_object *object)
 {
     return mfi_elf_find_slot(object, slot_is_wrapped, NULL);
+}
+
+static bool has_stale_slot(const struct elf_object *object)
+{
+    struct binding binding = {.only_looks = true};
+    if (has_wrapped_slot(object))
+        bind_object(object, &binding);
+    return binding.found_stale;
 }
 
 static bool is_mpi_library(const struct elf_object *object)
@@ -227,10 +238,12 @@ int mfi_bind_calls(bool *reach)
     return 0;
 }
 
+/* Only an object with a stale slot costs the loader's lock. A constructor on another thread may
+ * hold that lock while it waits for the caller. */
 void mfi_bind_again(void)
 {
     if (atomic_load(&is_bound))
-        mfi_elf_for_each_object(has_wrapped_slot, bind_object, &(struct binding){0});
+        mfi_elf_for_each_object(has_stale_slot, bind_object, &(struct binding){0});
 }
 
 void mfut_ext_note_library_loaded(void)

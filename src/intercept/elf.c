@@ -78,7 +78,8 @@ bool mfi_elf_find_slot(const struct elf_object *object,
                   {dynamic_table(object, DT_RELA), dynamic_value(object, DT_RELACOUNT),
                    dynamic_value(object, DT_RELASZ)}};
     for (size_t t = 0; t < 2 && symbols && names; t++)
-        for (size_t i = tables[t].skipped; i < tables[t].bytes / sizeof(ElfW(Rela)); i++) {
+        for (size_t i = tables[t].skipped;
+             tables[t].entries && i < tables[t].bytes / sizeof(ElfW(Rela)); i++) {
             const ElfW(Rela) *entry = &tables[t].entries[i];
             uint64_t type = ELF64_R_TYPE(entry->r_info);
             uintptr_t address = object->base + entry->r_offset;
@@ -174,7 +175,7 @@ static int protection_at(const struct elf_object *object, uintptr_t address, uin
     return PROT_READ | (flags & PF_W ? PROT_WRITE : 0) | (flags & PF_X ? PROT_EXEC : 0);
 }
 
-bool mfi_elf_replace(const struct elf_object *object, void *word, uintptr_t old, uintptr_t value)
+bool mfi_elf_replace(const struct elf_object *object, void *word, uintptr_t old, uintptr_t wanted)
 {
     static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER; /* held while a page is opened */
     uintptr_t page_size = (uintptr_t)sysconf(_SC_PAGESIZE);
@@ -184,7 +185,7 @@ bool mfi_elf_replace(const struct elf_object *object, void *word, uintptr_t old,
     pthread_mutex_lock(&mutex);
     bool stores = is_writable || mprotect(page, page_size, protection | PROT_WRITE) == 0;
     if (stores)
-        atomic_compare_exchange_strong((_Atomic uintptr_t *)word, &old, value);
+        atomic_compare_exchange_strong((_Atomic uintptr_t *)word, &old, wanted);
     if (stores && !is_writable)
         (void)mprotect(page, page_size, protection);
     pthread_mutex_unlock(&mutex);

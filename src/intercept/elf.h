@@ -50,6 +50,6 @@ uintptr_t mfi_elf_follow_stub(const char *name, uintptr_t address);
 
 /* Changes a word of the object in one piece, even in a read-only page, unless another thread has
  * changed it since it was `old`. False if the system refuses. */
-bool mfi_elf_replace(const struct elf_object *object, void *word, uintptr_t old, uintptr_t value);
+bool mfi_elf_replace(const struct elf_object *object, void *word, uintptr_t old, uintptr_t wanted);
 
 #endif

@@ -9,6 +9,7 @@
  *   off         set MFUT_INTERCEPT=off
  *   test        complete one of the service's requests by MPI_Test alone
  *   race FILE   start the service while a thread keeps loading that caller and resolving its calls
+ *   late        start the service, and fill a slot as if that thread had been stopped meanwhile
  *   attribute   call and stop from an attribute of MPI_COMM_SELF
  *   task        leave a task in MPI, and see whether it is there when MPI's finalizing begins */
 #include "service.h"
@@ -96,6 +97,18 @@ static void race(char *path)
     MPI_Wait(&request, MPI_STATUS_IGNORE);
 }
 
+static void fill_slot_late(void)
+{
+    static int (*volatile slot)(MPI_Request *, MPI_Status *) = MPI_Wait;
+    int (*unbound)(MPI_Request *, MPI_Status *) = slot;
+    MPI_Request request = MPI_REQUEST_NULL;
+    require(service->start() == 0, "late");
+    slot = unbound;
+    require(service->request(&request) == 0, "late");
+    note(slot == unbound ? "stale" : "bound");
+    MPI_Wait(&request, MPI_STATUS_IGNORE);
+}
+
 static void test_request(void)
 {
     MPI_Request request = MPI_REQUEST_NULL;
@@ -144,6 +157,12 @@ static void take_step(const char *step)
     static void (*cleaning)(void) = clean_up, (*looking)(void) = look_for_task;
     if (strstr(step, ".so")) {
         load(step);
+    } else if (strcmp(step, "off") == 0) {
+        setenv("MFUT_INTERCEPT", "off", 1);
+    } else if (!service) {
+        require(false, "finding a service");
+    } else if (strcmp(step, "late") == 0) {
+        fill_slot_late();
     } else if (strcmp(step, "start") == 0) {
         require(service->start() == 0, step);
     } else if (strcmp(step, "stop") == 0) {
@@ -158,8 +177,6 @@ static void take_step(const char *step)
         other_service = last;
     } else if (strcmp(step, "call") == 0) {
         note(caller(service));
-    } else if (strcmp(step, "off") == 0) {
-        setenv("MFUT_INTERCEPT", "off", 1);
     } else if (strcmp(step, "test") == 0) {
         test_request();
     } else if (strcmp(step, "attribute") == 0) {
@@ -174,7 +191,8 @@ int main(int argc, char **argv)
 {
     int level = MPI_THREAD_SINGLE;
     for (int i = 1; i < argc; i++)
-        if (strcmp(argv[i], "race") == 0 || strcmp(argv[i], "task") == 0)
+        if (strcmp(argv[i], "race") == 0 || strcmp(argv[i], "task") == 0 ||
+            strstr(argv[i], "threaded.so"))
             level = MPI_THREAD_MULTIPLE;
     MPI_Init_thread(NULL, NULL, level, &level);
     service = get_service ? get_service() : NULL;

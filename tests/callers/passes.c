@@ -19,6 +19,7 @@ int sched_yield(void)
     return 0;
 }
 
+/* NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name) */
 int nanosleep(const struct timespec *duration, struct timespec *left)
 {
     if (is_counting)

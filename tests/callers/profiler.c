@@ -45,6 +45,7 @@ int MPI_Test(MPI_Request *request, int *flag, MPI_Status *status)
     return PMPI_Test(request, flag, status);
 }
 
+/* NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name) */
 int MPI_Testsome(int count, MPI_Request requests[], int *ended, int indices[],
                  MPI_Status statuses[])
 {

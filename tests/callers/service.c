@@ -1,8 +1,10 @@
 #include "service.h"
 
 #include <mfut.h>
+#include <pthread.h>
 #include <sched.h>
 #include <stdatomic.h>
+#include <stdlib.h>
 
 enum { POLLS_NEEDED = 5 };
 
@@ -86,6 +88,25 @@ int service_task_runs(void)
 {
     return task_runs;
 }
+
+#ifdef STARTS_AS_LOADED
+static void *make_request(void *request)
+{
+    return service_request(request) == 0 ? request : NULL;
+}
+
+/* The loader's lock is held all through this, so the other thread must not need it. */
+__attribute__((constructor)) static void start_as_loaded(void)
+{
+    pthread_t thread;
+    MPI_Request request = MPI_REQUEST_NULL;
+    void *made = NULL;
+    if (service_start() || pthread_create(&thread, NULL, make_request, &request) ||
+        pthread_join(thread, &made) || !made)
+        abort();
+    MPI_Wait(&request, MPI_STATUS_IGNORE);
+}
+#endif
 
 const struct service *get_service(void)
 {
