@@ -40,7 +40,7 @@ static int send_driving(enum need need, start_send_fn *start, struct outgoing ou
 {
     MPI_Request request = MPI_REQUEST_NULL;
     int error = start(out.buffer, out.count, out.type, out.rank, out.tag, comm, &request);
-    return request != MPI_REQUEST_NULL ? mfi_wait_driving(need, &request, MPI_STATUS_IGNORE)
+    return request != MPI_REQUEST_NULL ? mfi_wait_for_message(need, &request, MPI_STATUS_IGNORE)
                                        : error;
 }
 
@@ -76,7 +76,7 @@ static int post(struct incoming in, MPI_Comm comm, MPI_Request *request)
 static int finish_receive(enum need need, struct incoming in, MPI_Comm comm, MPI_Request *request,
                           MPI_Status *status)
 {
-    int error = mfi_wait_driving(need, request, status);
+    int error = mfi_wait_for_message(need, request, status);
     if (*request != MPI_REQUEST_NULL)
         PMPI_Request_free(request);
     if (in.rank == MPI_PROC_NULL) /* MPICH 4 gives such a request a wrong source and tag */
@@ -119,7 +119,7 @@ static int exchange_checked(enum need need, struct outgoing out, struct incoming
         PMPI_Cancel(&receive);
     error = finish_receive(need, in, comm, &receive, status);
     if (send != MPI_REQUEST_NULL)
-        send_error = mfi_wait_driving(DRIVE_IF_BLOCKED, &send, MPI_STATUS_IGNORE);
+        send_error = mfi_wait_for_message(DRIVE_IF_BLOCKED, &send, MPI_STATUS_IGNORE);
     return error == MPI_SUCCESS ? send_error : error;
 }
 

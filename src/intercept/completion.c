@@ -93,12 +93,12 @@ WRAPPER(Win_wait)(MPI_Win window)
     }
 }
 
-HOT_INLINE int wait_for_one(enum need need, MPI_Request *request, bool may_be_ours,
+HOT_INLINE int wait_for_one(struct blocked_call *call, MPI_Request *request, bool may_be_ours,
                             MPI_Status *status)
 {
-    for (struct blocked_call call = {.need = need};;) {
+    for (;;) {
         int done = UNLESS_MPI_ANSWERS;
-        drive_before_test(&call, may_be_ours, request);
+        drive_before_test(call, may_be_ours, request);
         int error = WITHOUT_HOOKS(PMPI_Test(request, &done, status));
         if (done || error != MPI_SUCCESS)
             return error;
@@ -107,13 +107,28 @@ HOT_INLINE int wait_for_one(enum need need, MPI_Request *request, bool may_be_ou
 
 int mfi_wait_driving(enum need need, MPI_Request *request, MPI_Status *status)
 {
-    return wait_for_one(need, request, false, status);
+    return wait_for_one(&(struct blocked_call){.need = need}, request, false, status);
+}
+
+/* A pass costs more than a short message. So in a long run of calls whose passes all found nothing
+ * to do, most calls make one only if they have to wait. */
+int mfi_wait_for_message(enum need need, MPI_Request *request, MPI_Status *status)
+{
+    enum { QUIET_RUN = 64, CALLS_PER_QUIET_PASS = 16 };
+    static THREAD_LOCAL unsigned quiet_calls;
+    bool tests_first = quiet_calls > QUIET_RUN && quiet_calls % CALLS_PER_QUIET_PASS != 0;
+    struct blocked_call call = {.need = tests_first ? DRIVE_IF_BLOCKED : need};
+    int error = wait_for_one(&call, request, false, status);
+    quiet_calls = call.last_activity ? 0 : quiet_calls + 1;
+    return error;
 }
 
 WRAPPER(Wait)(MPI_Request *request, MPI_Status *status)
 {
     enum need need = need_to_drive();
-    return need && request ? wait_for_one(need, request, true, status) : PMPI_Wait(request, status);
+    return need && request
+               ? wait_for_one(&(struct blocked_call){.need = need}, request, true, status)
+               : PMPI_Wait(request, status);
 }
 
 WRAPPER(Waitany)(int count, MPI_Request requests[], int *index, MPI_Status *status)

@@ -22,6 +22,9 @@ static inline bool is_status(const MPI_Status *status)
 /* Waits for a request that a wrapper has started. */
 int mfi_wait_driving(enum need need, MPI_Request *request, MPI_Status *status);
 
+/* The same for a send or receive, which may go without a pass if it ends at once. */
+int mfi_wait_for_message(enum need need, MPI_Request *request, MPI_Status *status);
+
 /* What the wrapper of MPI_Finalize does. The first mfut_init sets it. */
 INTERNAL _Atomic(int (*)(void)) mfi_finalize_mpi;
 

@@ -62,6 +62,18 @@ static void test_in_every_way(void)
     require(passes == 6, "single tests make one pass each");
 }
 
+/* These end at once, and still must not starve the futures. */
+static void send_in_a_long_run(void)
+{
+    passes = 0;
+    for (int sends = 1; sends <= ROUNDS; sends++) {
+        int before = passes;
+        for (int i = 0; i < (sends <= 64 ? 1 : 16); i++)
+            MPI_Send(NULL, 0, MPI_INT, MPI_PROC_NULL, 0, MPI_COMM_SELF);
+        require(passes == before + 1, "64 quiet sends make a pass each, and then one in 16 does");
+    }
+}
+
 int main(void)
 {
     mfut_future *counter = NULL;
@@ -72,6 +84,7 @@ int main(void)
     is_counting = true;
     for (int i = 0; i < ROUNDS; i++)
         test_in_every_way();
+    send_in_a_long_run();
 
     /* This ends only when a pause has been counted, and so shows that they are. */
     MPI_Waitall(REQUESTS, requests, (MPI_Status[REQUESTS]){{0}});
