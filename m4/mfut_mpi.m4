@@ -74,11 +74,17 @@ AC_LINK_IFELSE(
 MPI_FAMILY=other
 AC_CHECK_DECL([MPICH_VERSION], [MPI_FAMILY=mpich], [], [[#include <mpi.h>]])
 AC_CHECK_DECL([OPEN_MPI], [MPI_FAMILY=openmpi], [], [[#include <mpi.h>]])
+AC_COMPILE_IFELSE(
+  [AC_LANG_SOURCE([[#include <mpi.h>
+    char has_standard_abi[MPI_ABI_VERSION > 0 ? 1 : -1];]])],
+  [MPI_FAMILY=abi])
 AC_SUBST([MPI_FAMILY])
 AC_SUBST([MPI_FAMILY_MACRO], [MFUT_BUILT_FOR_`echo $MPI_FAMILY | tr a-z A-Z`])
 
-AC_CHECK_DECL([MPIX_Grequest_start], [AC_CHECK_FUNCS([MPIX_Grequest_start])], [],
-  [[#include <mpi.h>]])
+# A build for the standard ABI may use no extension of the library that it happens to link.
+AS_IF([test "$MPI_FAMILY" != abi],
+  [AC_CHECK_DECL([MPIX_Grequest_start], [AC_CHECK_FUNCS([MPIX_Grequest_start])], [],
+    [[#include <mpi.h>]])])
 AC_CHECK_FUNCS([MPI_Isend_c MPI_Parrived MPI_Request_get_status_all])
 AC_MSG_CHECKING([whether MPI_Request_get_status_all takes const requests])
 AC_COMPILE_IFELSE(

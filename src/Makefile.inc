@@ -6,6 +6,7 @@ libmfut_la_SOURCES = \
 	src/base/bell.h \
 	src/base/clock.h \
 	src/base/compiler.h \
+	src/base/errhandler.c \
 	src/base/errhandler.h \
 	src/base/error.c \
 	src/base/error.h \
@@ -16,6 +17,8 @@ libmfut_la_SOURCES = \
 	src/base/lock.h \
 	src/base/memory.c \
 	src/base/memory.h \
+	src/base/mpi_kind.c \
+	src/base/mpi_kind.h \
 	src/base/notice.h \
 	src/base/options.c \
 	src/base/options.h \
@@ -74,6 +77,8 @@ libmfut_la_SOURCES = \
 	src/grequest/request.c \
 	src/grequest/request.h \
 	src/grequest/status.h \
+	src/grequest/status_layout.c \
+	src/grequest/status_layout.h \
 	src/intercept/bind.c \
 	src/intercept/bind.h \
 	src/intercept/blocking.c \
@@ -88,6 +93,7 @@ libmfut_la_SOURCES = \
 	src/intercept/completion.c \
 	src/intercept/elf.c \
 	src/intercept/elf.h \
+	src/intercept/errhandler.c \
 	src/intercept/file.c \
 	src/intercept/file_calls.h \
 	src/intercept/file_eager.c \
@@ -100,6 +106,8 @@ libmfut_la_SOURCES = \
 	src/mpi/comm_ref.h \
 	src/mpi/completion.c \
 	src/mpi/completion.h \
+	src/mpi/handlers.c \
+	src/mpi/handlers.h \
 	src/mpi/operation.c \
 	src/mpi/operation.h \
 	src/mpi/probe.c \

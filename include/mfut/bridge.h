@@ -6,7 +6,7 @@
  * An operation that MPI fails or refuses meets the error handler that the blocking call would; for
  * a request of the program's, that call is MPI_Wait. Where the handler returns, the result is
  * MFUT_ERR_MPI: from the call, if it fails at once, and otherwise from the operation's own future.
- * docs/mpi.md has the exceptions on MPICH 5. A communicator may be freed while operations on it are
+ * docs/mpi.md has the exceptions on MPICH. A communicator may be freed while operations on it are
  * pending.
  *
  * Once an operation's future has ended, it no longer touches the application's buffers. */

@@ -2,8 +2,13 @@
 #ifndef MFUT_BASE_ERRHANDLER_H
 #define MFUT_BASE_ERRHANDLER_H
 
+#include "base/compiler.h"
+
 #include <mpi.h>
 #include <stdbool.h>
+
+/* A handler of ours that ends the job, or MPI_ERRORS_ARE_FATAL until one is needed. */
+INTERNAL _Atomic(MPI_Errhandler) mfi_fatal_stand_in;
 
 /* The handle is good only for comparing. */
 static inline MPI_Errhandler handler_of(MPI_Comm comm)
@@ -22,7 +27,7 @@ static inline bool handler_is_fatal(MPI_Errhandler handler)
     if (handler == MPI_ERRORS_ABORT)
         return true;
 #endif
-    return handler == MPI_ERRORS_ARE_FATAL;
+    return handler == MPI_ERRORS_ARE_FATAL || handler == atomic_load(&mfi_fatal_stand_in);
 }
 
 static inline bool handler_is_user_defined(MPI_Errhandler handler)

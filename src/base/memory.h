@@ -8,6 +8,7 @@
 
 #include "base/compiler.h"
 
+#include <mpi.h>
 #include <stdlib.h>
 
 #if defined(__has_feature)
@@ -39,8 +40,13 @@ static inline void *heap_alloc_array(size_t header, size_t count, size_t item)
     return count > (PTRDIFF_MAX - header) / item ? NULL : heap_alloc(header + count * item);
 }
 
-/* A batch just fills 32 KiB, since some allocators round up to that. */
-enum { SLOT_SIZE = 112, SLOT_HEADER = 16, SLOT_BATCH = 292 };
+/* A future has an MPI_Status in it, which is larger in the standard ABI than in MPICH or Open MPI.
+ * A batch and its link just fill 32 KiB, since some allocators round up to that. */
+enum {
+    SLOT_SIZE = (88 + sizeof(MPI_Status) + 15) / 16 * 16,
+    SLOT_HEADER = 16,
+    SLOT_BATCH = (32 * 1024 - 32) / SLOT_SIZE
+};
 
 /* Futures have a slab of their own, so that they can be listed. Cells are for anything else. */
 enum slab { SLAB_FUTURES, SLAB_CELLS, SLAB_KINDS };

@@ -6,14 +6,19 @@
 #include "base/notice.h"
 
 #include <mfut/extension.h>
+#include <mfut/mpi_family.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
-#ifdef OPEN_MPI
-#define BUILT_FOR_OPEN_MPI true
+#if defined(MFUT_BUILT_FOR_ABI)
+#define BUILT_FOR "the standard MPI ABI"
+#elif defined(MFUT_BUILT_FOR_OPENMPI)
+#define BUILT_FOR "Open MPI"
+#elif defined(MFUT_BUILT_FOR_MPICH)
+#define BUILT_FOR "MPICH"
 #else
-#define BUILT_FOR_OPEN_MPI false
+#define BUILT_FOR "another MPI"
 #endif
 
 /* The first line of the library's description. This call takes no handle, so any MPI can bear it,
@@ -27,11 +32,19 @@ static void name_library(char name[NAME_ROOM])
     name[strcspn(name, ",\n")] = '\0';
 }
 
+/* A build for the standard ABI runs on any library that has that ABI, whatever its name. */
 bool mfi_runs_on_own_mpi(void)
 {
+#ifdef MFUT_BUILT_FOR_ABI
+    int major = -1;
+    return PMPI_Abi_get_version(&major, &(int){0}) == MPI_SUCCESS && major == MPI_ABI_VERSION;
+#else
     char name[NAME_ROOM];
     name_library(name);
-    return !strstr(name, BUILT_FOR_OPEN_MPI ? "MPICH" : "Open MPI");
+    if (!mfi_runs_on_open_mpi())
+        return !strstr(name, "Open MPI");
+    return !strstr(name, "MPICH") && !strstr(name, "MVAPICH") && !strstr(name, "Intel(R) MPI");
+#endif
 }
 
 int mfi_check_mpi_library(const char *who)
@@ -43,7 +56,7 @@ int mfi_check_mpi_library(const char *who)
     return fail(MFUT_ERR_STATE,
                 "%s: this mfut was built for %s, but the process runs on %s; build it again with "
                 "that MPI's compiler wrapper as MPICC",
-                who, BUILT_FOR_OPEN_MPI ? "Open MPI" : "MPICH", name);
+                who, BUILT_FOR, name);
 }
 
 void mfut_ext_warn_of_other_mpi(const char *who)
@@ -112,7 +125,14 @@ static void widen_batches(int thread_level)
 {
     static const char name[] = "MPIR_CVAR_REQUEST_BATCH_SIZE";
     enum { BATCH = 1 << 30 };
-    if (!write_control_variable(name, BATCH, thread_level) && !getenv(name))
+    if (write_control_variable(name, BATCH, thread_level))
+        return;
+    if (find_mpich_major() == 0)
+        notice("MPI_Waitall on more than %d requests may hang, since this MPI takes them in "
+               "batches, and its calls are not bound to mfut. Unset MFUT_INTERCEPT, or link "
+               "mfut-pmpi.",
+               64);
+    else if (!getenv(name))
         notice("MPI's control variables are closed, so MPI_Waitall on more than 64 "
                "requests may hang. Call mfut_init before MPI_T_finalize, or set %s=%d.",
                name, BATCH);
@@ -167,17 +187,21 @@ void mfi_quirks_nudge(void)
     counter_add(&nudgers, -1);
 }
 
-bool mfi_library_is_open_mpi;
-
-int mfi_quirks_start(int thread_level)
+int mfi_quirks_start(void)
 {
     char name[NAME_ROOM];
     name_library(name);
     mfi_library_is_open_mpi = strstr(name, "Open MPI") != NULL;
-    int error = PMPI_Grequest_start(query_idle, free_idle, cancel_idle, NULL, &idle_request);
-    if (error == MPI_SUCCESS)
+    mfi_learn_status_layout();
+    return PMPI_Grequest_start(query_idle, free_idle, cancel_idle, NULL, &idle_request);
+}
+
+void mfi_quirks_prepare_unwrapped(int thread_level)
+{
+    static bool done;
+    if (!done)
         widen_batches(thread_level);
-    return error;
+    done = true;
 }
 
 void mfi_quirks_stop(void)
@@ -198,5 +222,5 @@ bool mfi_request_errors_are_fatal(void)
  * MPICH 5, a receive on a communicator of one rank still can. */
 bool mfi_test_misroutes_errors(MPI_Comm comm)
 {
-    return !BUILT_FOR_OPEN_MPI && handler_differs_from_world(comm);
+    return !mfi_runs_on_open_mpi() && handler_differs_from_world(comm);
 }

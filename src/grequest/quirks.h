@@ -2,7 +2,8 @@
 #ifndef MFUT_GREQUEST_QUIRKS_H
 #define MFUT_GREQUEST_QUIRKS_H
 
-#include "base/compiler.h"
+#include "base/mpi_kind.h"
+#include "grequest/status_layout.h"
 
 #include <mpi.h>
 
@@ -11,23 +12,12 @@
 bool mfi_runs_on_own_mpi(void);
 int mfi_check_mpi_library(const char *who);
 
-/* A build for the standard ABI learns this only as it runs. mfi_quirks_start sets the variable. */
-INTERNAL bool mfi_library_is_open_mpi;
-
-static inline bool mfi_runs_on_open_mpi(void)
-{
-#if defined(OPEN_MPI)
-    return true;
-#elif defined(MPICH_VERSION)
-    return false;
-#else
-    return mfi_library_is_open_mpi;
-#endif
-}
-
 /* The first is for the first mfut_init, the second for the start of MPI_Finalize. */
-int mfi_quirks_start(int thread_level);
+int mfi_quirks_start(void);
 void mfi_quirks_stop(void);
+
+/* For a run in which the program's calls do not reach the wrappers. Calls must not overlap. */
+void mfi_quirks_prepare_unwrapped(int thread_level);
 
 /* Lets MPI progress, though we may have no operation pending. */
 void mfi_quirks_nudge(void);
@@ -57,26 +47,6 @@ bool mfi_test_misroutes_errors(MPI_Comm comm);
 
 /* Whether an MPI_Waitall that fails completes exactly the requests up to the one that failed. If
  * not, it completes those that are over, and returns at once. */
-#ifdef OPEN_MPI
-#define WAITALL_KEEPS_ORDER false
-#else
-#define WAITALL_KEEPS_ORDER true
-#endif
-
-/* Sets the hidden part of a status. A future may be read on any thread and after MPI_Finalize, so
- * where the layout is known this makes no MPI call. */
-static inline void status_set_hidden(MPI_Status *status, size_t bytes, bool cancelled)
-{
-#if defined(HAVE_MPI_STATUS_COUNT_HI_AND_CANCELLED)
-    status->count_lo = (int)(uint32_t)bytes;
-    status->count_hi_and_cancelled = (int)(uint32_t)((uint64_t)bytes >> 32 << 1 | cancelled);
-#elif defined(HAVE_MPI_STATUS__UCOUNT)
-    status->_ucount = bytes;
-    status->_cancelled = cancelled;
-#else
-    PMPI_Status_set_elements_x(status, MPI_BYTE, (MPI_Count)bytes);
-    PMPI_Status_set_cancelled(status, cancelled);
-#endif
-}
+#define WAITALL_KEEPS_ORDER (!mfi_runs_on_open_mpi())
 
 #endif

@@ -117,6 +117,7 @@
     POINT_TO_POINT_CALLS(X, , int) \
     LARGE_COUNT_CALLS(X) \
     COLLECTIVE_CALLS(X) \
+    X(Comm_set_errhandler, (MPI_Comm comm, MPI_Errhandler handler), (comm, handler)) \
     X(Finalize, (void), ())
 /* clang-format on */
 

@@ -2,14 +2,15 @@
  * pending, since all ranks must take the same. */
 #include "intercept/wrap.h"
 
-#include "grequest/quirks.h"
+#include "base/mpi_kind.h"
 #include "intercept/file_eager.h"
 #include "intercept/file_queue.h"
 #include "progress/thread.h"
 
 static bool wrappers_are_active(void)
 {
-    return current_phase() != PHASE_STOPPED && !load_relaxed(&mfi_wrappers_idle);
+    return current_phase() != PHASE_STOPPED && !load_relaxed(&mfi_wrappers_idle) &&
+           !mfi_wrappers_bypassed;
 }
 
 static bool must_be_eager(void)

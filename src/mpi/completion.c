@@ -1,10 +1,10 @@
 #include "mpi/completion.h"
 
 #include "base/errhandler.h"
+#include "mpi/handlers.h"
 #include "progress/progress.h"
 
 #include <dlfcn.h>
-#include <pthread.h>
 #include <string.h>
 
 MPI_Status mfi_empty_status;
@@ -12,10 +12,6 @@ bool mfi_user_handlers_hide_errors;
 
 /* MPICH's MPIX_Request_is_complete, or NULL. It raises no error and makes no progress. */
 static int (*request_is_complete)(MPI_Request);
-
-/* Held while a handler is deferred, so that no other thread of ours takes MPI_ERRORS_RETURN for
- * the program's choice. */
-static pthread_mutex_t deferral_mutex = PTHREAD_MUTEX_INITIALIZER;
 
 static void ignore_error(MPI_Comm *comm, int *code, ...) /* NOLINT(*-non-const-parameter) */
 {
@@ -59,70 +55,37 @@ void mfi_completion_start(void)
     memcpy(&request_is_complete, &symbol, sizeof request_is_complete);
 }
 
-/* The handler that the program set, even if another thread has deferred it just now. */
-static MPI_Errhandler programs_handler(MPI_Comm comm)
-{
-    MPI_Errhandler handler = handler_of(comm);
-    if (handler != MPI_ERRORS_RETURN)
-        return handler;
-    pthread_mutex_lock(&deferral_mutex);
-    handler = handler_of(comm);
-    pthread_mutex_unlock(&deferral_mutex);
-    return handler;
-}
-
 bool mfi_has_user_handler(MPI_Comm comm)
 {
-    return comm != MPI_COMM_NULL && handler_is_user_defined(programs_handler(comm));
+    return comm != MPI_COMM_NULL && handler_is_user_defined(mfi_programs_handler(comm));
 }
 
-/* An error that belongs to no communicator goes to MPI_COMM_SELF if the program has given that a
- * handler, and otherwise to MPI_COMM_WORLD. Without one, MPI_COMM_SELF reports the fatal one. */
-static MPI_Comm comm_of_global_handler(void)
-{
-    return handler_is_fatal(handler_of(MPI_COMM_SELF)) ? MPI_COMM_WORLD : MPI_COMM_SELF;
-}
-
-/* The global handler is never replaced for these requests: a file request advances only while it
- * is tested, so the replacement would be in force most of the time. */
 enum test_method mfi_test_method_by_global_handler(void)
 {
-    MPI_Comm comm = comm_of_global_handler();
-    MPI_Errhandler handler = programs_handler(comm);
+    MPI_Errhandler handler = mfi_programs_handler(mfi_comm_of_global_handler());
     if (handler_is_user_defined(handler))
         return TEST_AS_ARRAY;
-    return comm == MPI_COMM_SELF ? TEST_STATUS_FIRST : TEST_ALONE;
-}
-
-/* Has errors on comm returned until resume_handler, which takes what this gives. */
-static MPI_Errhandler defer_handler(MPI_Comm comm)
-{
-    MPI_Errhandler handler = MPI_ERRHANDLER_NULL;
-    pthread_mutex_lock(&deferral_mutex);
-    PMPI_Comm_get_errhandler(comm, &handler);
-    PMPI_Comm_set_errhandler(comm, MPI_ERRORS_RETURN);
-    return handler;
-}
-
-/* Puts the handler back, and calls it if there was an error meanwhile. */
-static void resume_handler(MPI_Comm comm, MPI_Errhandler handler, int error)
-{
-    PMPI_Comm_set_errhandler(comm, handler);
-    pthread_mutex_unlock(&deferral_mutex);
-    PMPI_Errhandler_free(&handler);
-    if (error != MPI_SUCCESS)
-        PMPI_Comm_call_errhandler(comm, error);
+    return handler == MPI_ERRORS_RETURN ? TEST_STATUS_FIRST : TEST_PAST_FATAL_HANDLER;
 }
 
 int mfi_start_request(MPI_Request *request)
 {
-    MPI_Comm comm = mfi_user_handlers_hide_errors ? comm_of_global_handler() : MPI_COMM_NULL;
+    MPI_Comm comm = mfi_user_handlers_hide_errors ? mfi_comm_of_global_handler() : MPI_COMM_NULL;
     if (likely(!handler_hides_errors(comm)))
         return MPI_Start(request);
-    MPI_Errhandler handler = defer_handler(comm);
+    MPI_Errhandler handler = mfi_defer_handler(comm);
     int error = MPI_Start(request);
-    resume_handler(comm, handler, error);
+    mfi_resume_handler(comm, handler, error);
     return error;
+}
+
+/* True also where MPI cannot tell. */
+static bool may_be_complete(MPI_Request request)
+{
+    if (!request_is_complete || request == MPI_REQUEST_NULL || request_is_complete(request))
+        return true;
+    mfi_nudge_mpi();
+    return request_is_complete(request);
 }
 
 /* The program's other threads can see the replaced handler, so it is replaced only once, for the
@@ -130,16 +93,13 @@ int mfi_start_request(MPI_Request *request)
 static int test_with_handler_deferred(MPI_Request *request, MPI_Comm comm, int *done,
                                       MPI_Status *status)
 {
-    if (request_is_complete && !request_is_complete(*request)) {
-        mfi_nudge_mpi();
-        if (!request_is_complete(*request)) {
-            *done = false;
-            return MPI_SUCCESS;
-        }
+    if (!may_be_complete(*request)) {
+        *done = false;
+        return MPI_SUCCESS;
     }
-    MPI_Errhandler handler = defer_handler(comm);
+    MPI_Errhandler handler = mfi_defer_handler(comm);
     int error = PMPI_Test(request, done, status);
-    resume_handler(comm, handler, error);
+    mfi_resume_handler(comm, handler, error);
     return error;
 }
 
@@ -149,15 +109,52 @@ static int test_as_array(MPI_Request *request, int *done, MPI_Status *status)
     return status->MPI_ERROR != MPI_SUCCESS ? status->MPI_ERROR : error;
 }
 
-/* MPI_Test still follows, to free the request and to run its communicator's handler. Its status is
- * not used, because MPICH gives that of a persistent request only once. */
-static int test_status_first(MPI_Request *request, int *done, MPI_Status *status)
+static int test_without_freeing(MPI_Request *request, MPI_Comm comm, int *done, MPI_Status *status)
 {
-    int error = PMPI_Request_get_status(*request, done, status);
+    int error = test_as_array(request, done, status);
+    if (error != MPI_SUCCESS && comm != MPI_COMM_NULL)
+        PMPI_Comm_call_errhandler(comm, error);
+    return error;
+}
+
+/* MPI_Wait still follows, to free the request and to run its communicator's handler. Its status is
+ * not used, because MPICH gives that of a persistent request only once. MPI_Test would not do:
+ * MPICH 5 aborts in it on a file request that it has already found complete. */
+static int end_after_status(MPI_Request *request, int *done, int error)
+{
     if (*done != true)
         return error;
-    int later_error = PMPI_Test(request, done, MPI_STATUS_IGNORE);
+    int later_error = PMPI_Wait(request, MPI_STATUS_IGNORE);
     return error != MPI_SUCCESS ? error : later_error;
+}
+
+static int test_status_first(MPI_Request *request, int *done, MPI_Status *status)
+{
+    return end_after_status(request, done, PMPI_Request_get_status(*request, done, status));
+}
+
+/* True one time in eight, with no short period that could fall in step with a rotation. */
+static bool is_lucky_turn(void)
+{
+    static THREAD_LOCAL uint32_t state;
+    state = state * 1664525U + 1013904223U;
+    return state >> 29 == 0;
+}
+
+/* Replacing the handler is kept rare for a pending request. It cannot wait for the end, since a
+ * file request advances only while it is tested. */
+static int test_past_fatal_handler(MPI_Request *request, int *done, MPI_Status *status)
+{
+    int error = MPI_SUCCESS;
+    if (!may_be_complete(*request) && !is_lucky_turn()) {
+        *done = false;
+        return MPI_SUCCESS;
+    }
+    if (mfi_get_status_past_fatal_handler(*request, done, status, &error))
+        return end_after_status(request, done, error);
+    return mfi_test_method_by_global_handler() == TEST_AS_ARRAY /* the handler has changed */
+               ? test_as_array(request, done, status)
+               : test_status_first(request, done, status);
 }
 
 static NOINLINE int test_for_hidden_error(MPI_Request *request, enum test_method method,
@@ -165,6 +162,10 @@ static NOINLINE int test_for_hidden_error(MPI_Request *request, enum test_method
 {
     if (method == TEST_WITH_HANDLER_DEFERRED)
         return test_with_handler_deferred(request, comm, done, status);
+    if (method == TEST_WITHOUT_FREEING)
+        return test_without_freeing(request, comm, done, status);
+    if (method == TEST_PAST_FATAL_HANDLER)
+        return test_past_fatal_handler(request, done, status);
     return method == TEST_AS_ARRAY ? test_as_array(request, done, status)
                                    : test_status_first(request, done, status);
 }

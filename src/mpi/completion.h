@@ -21,8 +21,21 @@ enum test_method {
     /* With MPI_Testall, which runs the global handler and leaves the error in the status. */
     TEST_AS_ARRAY,
     /* With MPI_Request_get_status first, whose error the global handler returns. */
-    TEST_STATUS_FIRST
+    TEST_STATUS_FIRST,
+    /* The same, with a stand-in for the global handler, which is fatal. */
+    TEST_PAST_FATAL_HANDLER,
+    /* With MPI_Testall, which runs no handler for a persistent request of Open MPI 4. That of its
+     * communicator is called afterwards, if the communicator is known. */
+    TEST_WITHOUT_FREEING
 };
+
+/* Open MPI 4 frees a persistent request that fails in MPI_Test, though the program still has its
+ * handle, and does so before it looks for the communicator's handler. */
+#if defined(OMPI_MAJOR_VERSION) && OMPI_MAJOR_VERSION < 5
+#define TEST_FREES_FAILED_PERSISTENT true
+#else
+#define TEST_FREES_FAILED_PERSISTENT false
+#endif
 
 /* These two are written by mfi_completion_start, before the library first runs. */
 INTERNAL MPI_Status mfi_empty_status; /* the status of a null request */
@@ -58,7 +71,7 @@ HOT_INLINE enum test_method test_method_of_foreign_request(void)
 int mfi_start_request(MPI_Request *request);
 
 /* Tests a request once. When it is over, gives true, with `status` filled in and MPI's code in its
- * MPI_ERROR. Only TEST_WITH_HANDLER_DEFERRED reads `comm`. Needs a scope. */
+ * MPI_ERROR. `comm` is for the methods that call its handler. Needs a scope. */
 bool mfi_test_request(MPI_Request *request, enum test_method method, MPI_Comm comm,
                       MPI_Status *status);
 

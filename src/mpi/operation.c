@@ -1,6 +1,7 @@
 #include "mpi/operation.h"
 
 #include "base/errhandler.h"
+#include "base/mpi_kind.h"
 #include "base/options.h"
 #include "future/describe.h"
 #include "mpi/completion.h"
@@ -62,17 +63,13 @@ struct outcome mfi_outcome_of_mpi_failure(const char *what, const MPI_Status *st
  * the bit counts only in a status that is exactly that of a cancelled receive or future. */
 static bool cancelled_bit_is_credible(int bit, const MPI_Status *status)
 {
-#ifdef OPEN_MPI
+    if (!mfi_runs_on_open_mpi())
+        return true;
     int bytes = 0;
     PMPI_Get_count(status, MPI_BYTE, &bytes);
     return bit == 1 && bytes == 0 &&
            ((status->MPI_SOURCE == MPI_ANY_SOURCE && status->MPI_TAG == MPI_ANY_TAG) ||
             (status->MPI_SOURCE == MPI_UNDEFINED && status->MPI_TAG == MPI_UNDEFINED));
-#else
-    (void)bit;
-    (void)status;
-    return true;
-#endif
 }
 
 /* The program may have cancelled a request before it gave it to us. Clears a bit that is false. */
@@ -198,6 +195,8 @@ static NOINLINE int start_persistent(struct operation *operation, int error, boo
         return error;
     }
     operation->test_method = hides_errors ? TEST_WITH_HANDLER_DEFERRED : TEST_ALONE;
+    if (TEST_FREES_FAILED_PERSISTENT)
+        operation->test_method = TEST_WITHOUT_FREEING;
     operation->made_persistent = true;
     counter_add(&mfi_persistent_operations, 1);
     return MPI_SUCCESS;
@@ -295,7 +294,9 @@ int mfut_start(MPI_Request *request, unsigned flags, mfut_future **f)
     if (code)
         return code;
     operation->cancellable = flags & MFUT_CANCELLABLE;
-    operation->test_method = (uint8_t)test_method_of_foreign_request();
+    operation->test_method =
+        (uint8_t)(TEST_FREES_FAILED_PERSISTENT ? TEST_WITHOUT_FREEING
+                                               : test_method_of_foreign_request());
     /* Open MPI replaces the handle of a buffered send whose last round is still under way. */
     int error = mfi_start_request(request);
     operation->request = *request;

@@ -146,14 +146,14 @@ MFUT_API __attribute__((weak)) int MPI_Finalize(void)
 #endif
 
 /* What this sets up stays until MPI_Finalize, however often the library stops and starts. */
-static int prepare_mpi(int thread_level)
+static int prepare_mpi(void)
 {
     int rank = 0;
     PMPI_Comm_rank(MPI_COMM_WORLD, &rank);
     store_relaxed(&mfi_world_rank, rank);
 
     int key = MPI_KEYVAL_INVALID;
-    int error = mfi_quirks_start(thread_level);
+    int error = mfi_quirks_start();
     if (error != MPI_SUCCESS)
         return mfi_fail_mpi("mfut_init", "MPI_Grequest_start", error);
     error = PMPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, on_mpi_finalize, &key, NULL);
@@ -211,7 +211,7 @@ static int add_user(struct settings *settings)
     if (!code && current_phase() == PHASE_CLOSING)
         code = fail(MFUT_ERR_STATE, "mfut_init: the last mfut_finalize has begun");
     if (!code && mpi_state == UNPREPARED)
-        code = prepare_mpi(thread_level);
+        code = prepare_mpi();
     if (!code)
         code = mfi_blame_environment(mfi_read_environment(settings));
     if (!code && users == 0)
@@ -229,6 +229,8 @@ static int add_user(struct settings *settings)
     if (users++ == 0) {
         bool forwarded = mfi_calls_are_forwarded();
         store_relaxed(&mfi_wrapped, settings->calls_are_bound || forwarded);
+        if (!load_relaxed(&mfi_wrapped))
+            mfi_quirks_prepare_unwrapped(thread_level);
         store_relaxed(&mfi_wrappers_idle, !settings->binds_calls && !forwarded);
         store_relaxed(&mfi_waits_never_sleep, settings->waits_never_sleep);
         store_relaxed(&mfi_policy.callbacks_confined, thread_level < MPI_THREAD_MULTIPLE);

@@ -20,6 +20,7 @@ SUITES += \
 	tests/bridge/messages \
 	tests/bridge/misuse \
 	tests/bridge/operations \
+	tests/bridge/own_handler \
 	tests/bridge/probing \
 	tests/bridge/progress \
 	tests/bridge/requests
@@ -36,6 +37,7 @@ tests_bridge_handlers_LDADD = libmfut-pmpi.la $(BRIDGE_LIBS)
 tests_bridge_messages_LDADD = $(BRIDGE_LIBS)
 tests_bridge_misuse_LDADD = $(BRIDGE_LIBS)
 tests_bridge_operations_LDADD = $(BRIDGE_LIBS)
+tests_bridge_own_handler_LDADD = $(BRIDGE_LIBS)
 tests_bridge_probing_LDADD = $(BRIDGE_LIBS)
 tests_bridge_progress_LDADD = $(BRIDGE_LIBS)
 tests_bridge_requests_LDADD = $(BRIDGE_LIBS)

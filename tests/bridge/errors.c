@@ -3,14 +3,9 @@
 
 const struct plan plan = {"errors", "2", USUAL_LEVELS, false};
 
-/* In MPICH 5, a call that has run the application's own handler returns MPI_SUCCESS. */
-#if defined(MPICH_NUMVERSION) && MPICH_NUMVERSION >= 50000000
-#define OWN_HANDLER_KEEPS_ERRORS false
-#define assert_errors_handled(count) (void)0
-#else
-#define OWN_HANDLER_KEEPS_ERRORS true
-#define assert_errors_handled(count) ck_assert_int_eq(errors_handled, count)
-#endif
+#define OWN_HANDLER_KEEPS_ERRORS (!user_handlers_hide_errors())
+#define assert_errors_handled(count)                                                               \
+    ck_assert(!OWN_HANDLER_KEEPS_ERRORS || errors_handled == (count))
 
 static atomic_int errors_handled;
 

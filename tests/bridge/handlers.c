@@ -186,7 +186,11 @@ START_TEST(failed_round_leaves_the_persistent_request_usable)
     assert_ok(mfut_start(&request, 0, &f));
     send_int(5, right(), TAG);
     assert_status(wait_on(into_request(f)), left(), TAG, 1, MPI_INT);
+#if defined(OMPI_MAJOR_VERSION) && OMPI_MAJOR_VERSION < 5
+    ck_assert_int_eq(handler_calls, 0);
+#else
     ck_assert_int_eq(handler_calls, _i == USER_DEFINED);
+#endif
     MPI_Request_free(&request);
 }
 END_TEST

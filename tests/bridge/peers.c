@@ -183,3 +183,21 @@ int send_right(mfut_future *parent, mfut_future *result, void *buffer)
     int code = mfut_isend(buffer, 1, MPI_INT, right(), TAG, MPI_COMM_WORLD, &send);
     return code ? code : mfut_forward(result, &send);
 }
+
+static void ignore_error(MPI_Comm *comm, int *code, ...)
+{
+    (void)comm, (void)code;
+}
+
+bool user_handlers_hide_errors(void)
+{
+    MPI_Comm comm;
+    MPI_Errhandler handler;
+    MPI_Comm_dup(MPI_COMM_SELF, &comm);
+    MPI_Comm_create_errhandler(ignore_error, &handler);
+    MPI_Comm_set_errhandler(comm, handler);
+    MPI_Errhandler_free(&handler);
+    int error = MPI_Send(NULL, 0, MPI_BYTE, 0, MPI_ANY_TAG, comm);
+    MPI_Comm_free(&comm);
+    return error == MPI_SUCCESS;
+}

@@ -89,4 +89,7 @@ int read_int(mfut_future *parent, mfut_future *result, void *buffer);
 /* A then function that sends the int that its argument points to, to the right with TAG. */
 int send_right(mfut_future *parent, mfut_future *result, void *buffer);
 
+/* Whether a call that has run a user-defined handler returns MPI_SUCCESS, as in MPICH since 4.3. */
+bool user_handlers_hide_errors(void);
+
 #endif

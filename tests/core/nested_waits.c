@@ -37,6 +37,16 @@ static int exchange_inside(mfut_future *parent, mfut_future *result, void *way)
     return code;
 }
 
+/* Intel MPI queues even messages to self, and takes in only a few with each test. */
+static void await_earlier_messages(void)
+{
+    MPI_Request last;
+    MPI_Irecv(NULL, 0, MPI_BYTE, 0, 2, MPI_COMM_SELF, &last);
+    unbound.send(NULL, 0, MPI_BYTE, 0, 2, MPI_COMM_SELF);
+    for (int done = 0; !done;)
+        unbound.test(&last, &done, MPI_STATUS_IGNORE);
+}
+
 START_TEST(callbacks_that_each_wait_for_finished_work_do_not_pile_up)
 {
     static mfut_future *children[CALLBACKS];
@@ -49,6 +59,7 @@ START_TEST(callbacks_that_each_wait_for_finished_work_do_not_pile_up)
     }
     for (int i = 0; i < CALLBACKS; i++)
         unbound.send(NULL, 0, MPI_BYTE, 0, 0, MPI_COMM_SELF);
+    await_earlier_messages();
     assert_ok(mfut_wait_all(children, CALLBACKS));
     ck_assert_int_lt(deepest, MFUT_MAX_WAIT_DEPTH);
     for (int i = 0; i < CALLBACKS; i++)

@@ -3,6 +3,7 @@
  * usage: process receive    on two ranks: block in MPI_Recv until a callback has run
  *        process busy       call MPI_Finalize while the progress thread is inside MPI
  *        process waiting    call MPI_Finalize while a callback on that thread waits for a promise
+ *        process sessions   call mfut_init with a session, and no MPI_Init
  */
 #include <mfut.h>
 #include <sched.h>
@@ -76,11 +77,35 @@ static bool finalize_with_thread(bool waiting)
     return code == MFUT_ERR_ABANDONED && code_in_attribute == MFUT_SUCCESS;
 }
 
+static bool init_with_only_a_session(void)
+{
+#if MPI_VERSION >= 4
+    MPI_Session session;
+    if (MPI_Session_init(MPI_INFO_NULL, MPI_ERRORS_RETURN, &session) != MPI_SUCCESS)
+        return false;
+#endif
+    int has_world = 0; /* Intel MPI starts MPI_COMM_WORLD with a session, and mfut then runs */
+    MPI_Initialized(&has_world);
+    int code = mfut_init(NULL);
+    bool passed = has_world ? code == MFUT_SUCCESS && mfut_finalize() == MFUT_SUCCESS
+                            : code == MFUT_ERR_STATE && strstr(mfut_last_error(), "Sessions") &&
+                                  strstr(mfut_last_error(), "MPI_Init");
+#if MPI_VERSION >= 4
+    MPI_Session_finalize(&session);
+#endif
+    return passed;
+}
+
 int main(int argc, char **argv)
 {
     int level;
     if (argc != 2)
         return 2;
+    if (strcmp(argv[1], "sessions") == 0) {
+        bool passed = init_with_only_a_session();
+        puts(passed ? "passed" : "failed");
+        return !passed;
+    }
     bool receives = strcmp(argv[1], "receive") == 0;
     mfut_options options = {sizeof options, receives ? 0 : MFUT_PROGRESS_THREAD};
     MPI_Init_thread(NULL, NULL, MPI_THREAD_MULTIPLE, &level);

@@ -260,12 +260,16 @@ static void bad_pointers(void)
     int value = 0, index = 5, ended = 0;
     CALL(Wait, NULL, MPI_STATUS_IGNORE);
     CALL(Test, NULL, &value, MPI_STATUS_IGNORE);
+#ifndef MFUT_BUILT_FOR_ABI /* MPICH converts an array of handles before it checks the arguments */
     CALL(Waitall, -1, &none, MPI_STATUSES_IGNORE);
     CALL(Waitall, 1, NULL, MPI_STATUSES_IGNORE);
     CALL(Waitany, -1, &none, &index, MPI_STATUS_IGNORE);
     CALL(Waitany, 1, &none, NULL, MPI_STATUS_IGNORE);
     CALL(Waitsome, -1, &none, &ended, &index, MPI_STATUSES_IGNORE);
     CALL(Waitsome, 1, &none, NULL, &index, MPI_STATUSES_IGNORE);
+#else
+    (void)none;
+#endif
     note("%d %d\n", index, ended);
 
     /* NULL is MPI_STATUS_IGNORE in some MPIs, and an error that receives nothing in others. */

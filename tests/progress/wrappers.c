@@ -139,6 +139,8 @@ START_TEST(a_blocked_call_runs_the_callback_that_its_peer_waits_for)
     if (world_rank == 0) {
         mfut_future *f = go_later();
         block_in(_i, buffer);
+        if (_i == LARGE_SEND) /* Intel MPI buffers even this, and need not block */
+            mfut_wait(f);
         assert_empty(f);
         ck_assert_int_eq(buffer[0], _i < REPLACE_NOTHING);
         mfut_release(f);

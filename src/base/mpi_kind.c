@@ -1,0 +1,3 @@
+#include "base/mpi_kind.h"
+
+bool mfi_library_is_open_mpi;
