@@ -195,6 +195,14 @@ END_TEST
 
 enum { CONSTRUCTORS = 11 };
 
+/* In MVAPICH 4.1 it does, with or without mfut. */
+static bool dist_graph_create_hangs(void)
+{
+    char name[MPI_MAX_LIBRARY_VERSION_STRING];
+    MPI_Get_library_version(name, &(int){0});
+    return strstr(name, "MVAPICH") != NULL;
+}
+
 static int construct(int which, MPI_Group all, MPI_Comm *made)
 {
     MPI_Info none = MPI_INFO_NULL;
@@ -219,6 +227,8 @@ static int construct(int which, MPI_Group all, MPI_Comm *made)
     case 8:
         return MPI_Graph_create(ring, world_size, zeros, zeros, false, made);
     case 9:
+        if (dist_graph_create_hangs())
+            return MPI_Comm_dup(ring, made);
         return MPI_Dist_graph_create(ring, 1, &world_rank, &one, &to, &one, none, false, made);
     default:
         return MPI_Dist_graph_create_adjacent(ring, 1, &from, &one, 1, &to, &one, none, false,
