@@ -19,6 +19,9 @@ CFLAGS=$mfut_user_cflags
 AC_DEFUN([MFUT_COMPILER_FLAGS], [
 AC_ARG_ENABLE([strict],
   [AS_HELP_STRING([--enable-strict], [make warnings errors, with many more of them for src/])])
+AC_ARG_ENABLE([debug],
+  [AS_HELP_STRING([--enable-debug], [check the library's invariants on locks and states])])
+AS_IF([test "$enable_debug" = yes], [AC_DEFINE([MFUT_DEBUG], [1], [Define to check invariants.])])
 AC_ARG_ENABLE([analyzer],
   [AS_HELP_STRING([--enable-analyzer], [run GCC's static analyzer on src/])])
 AC_ARG_ENABLE([sanitizer],
@@ -29,7 +32,7 @@ AC_ARG_ENABLE([sanitizer],
 MFUT_TRY_FLAGS([COMMON_CFLAGS], [-Wall -Wextra --param=min-pagesize=0])
 # Left to itself, GCC clears a small struct with x86's string instructions, which are slow to start.
 MFUT_TRY_FLAGS([CODEGEN_CFLAGS],
-  [-fvisibility=hidden -fno-plt -fno-semantic-interposition -mstringop-strategy=libcall])
+  [-fno-plt -fno-semantic-interposition -mstringop-strategy=libcall])
 
 AS_IF([test "$enable_strict" = yes], [
   COMMON_CFLAGS="$COMMON_CFLAGS -Werror"

@@ -1,81 +1,99 @@
 lib_LTLIBRARIES += libmfut.la
-noinst_HEADERS += include/mfut/extension.h
 
 libmfut_la_SOURCES = \
-	src/base/bell.c \
-	src/base/bell.h \
+	src/base/alloc.h \
 	src/base/clock.h \
 	src/base/compiler.h \
 	src/base/errhandler.c \
 	src/base/errhandler.h \
 	src/base/error.c \
 	src/base/error.h \
-	src/base/json.c \
-	src/base/json.h \
+	src/base/eventcount.c \
+	src/base/eventcount.h \
 	src/base/list.h \
 	src/base/lock.c \
 	src/base/lock.h \
-	src/base/memory.c \
-	src/base/memory.h \
 	src/base/mpi_kind.c \
 	src/base/mpi_kind.h \
+	src/base/notice.c \
 	src/base/notice.h \
 	src/base/options.c \
 	src/base/options.h \
+	src/base/slab.c \
+	src/base/slab.h \
+	src/base/tally.c \
+	src/base/tally.h \
 	src/base/thread.c \
 	src/base/thread.h \
-	src/base/timeline.c \
-	src/base/timeline.h \
+	src/base/thread_exit.c \
+	src/base/thread_exit.h \
+	src/compose/callback.c \
+	src/compose/callback.h \
 	src/compose/collect.c \
 	src/compose/collect.h \
+	src/compose/pending_work.c \
+	src/compose/pending_work.h \
 	src/compose/shield.c \
 	src/compose/then.c \
+	src/diagnostics/debug_info.c \
+	src/diagnostics/debug_info.h \
+	src/diagnostics/describe.c \
+	src/diagnostics/describe.h \
+	src/diagnostics/diagnostics.c \
+	src/diagnostics/diagnostics.h \
+	src/diagnostics/dump.c \
+	src/diagnostics/dump.h \
+	src/diagnostics/json.c \
+	src/diagnostics/json.h \
+	src/diagnostics/snapshot.c \
+	src/diagnostics/snapshot.h \
+	src/diagnostics/timeline.c \
+	src/diagnostics/timeline.h \
+	src/diagnostics/trace.c \
+	src/diagnostics/trace.h \
+	src/diagnostics/unseen.c \
+	src/diagnostics/unseen.h \
+	src/diagnostics/watchdog.c \
+	src/diagnostics/watchdog.h \
 	src/exec/pool.c \
 	src/exec/pool.h \
 	src/exec/task.c \
 	src/exec/throttle.c \
 	src/exec/throttle.h \
 	src/exec/throttle_wait.c \
-	src/future/behind.c \
-	src/future/behind.h \
+	src/exec/throttle_wait.h \
 	src/future/cancel.c \
 	src/future/cancel.h \
 	src/future/closing.c \
 	src/future/closing.h \
-	src/future/describe.c \
-	src/future/describe.h \
-	src/future/dossier.c \
-	src/future/dossier.h \
-	src/future/fence.c \
-	src/future/fence.h \
+	src/future/dispatch.c \
+	src/future/dispatch.h \
 	src/future/future.c \
 	src/future/future.h \
 	src/future/link.c \
+	src/future/link.h \
+	src/future/observer.c \
+	src/future/observer.h \
 	src/future/outcome.c \
 	src/future/outcome.h \
-	src/future/policy.c \
-	src/future/policy.h \
 	src/future/read.c \
 	src/future/read.h \
-	src/future/scope.c \
-	src/future/scope.h \
+	src/future/result.c \
+	src/future/result.h \
+	src/future/runtime.c \
+	src/future/runtime.h \
 	src/future/set.c \
 	src/future/set.h \
-	src/future/trace.c \
-	src/future/trace.h \
-	src/future/unseen.c \
-	src/future/unseen.h \
-	src/future/watch.c \
-	src/grequest/directory.c \
-	src/grequest/directory.h \
+	src/future/walk.c \
+	src/future/walk.h \
 	src/grequest/drive.c \
 	src/grequest/drive.h \
-	src/grequest/quirks.c \
-	src/grequest/quirks.h \
 	src/grequest/raise.c \
 	src/grequest/raise.h \
 	src/grequest/request.c \
 	src/grequest/request.h \
+	src/grequest/start.c \
+	src/grequest/start.h \
 	src/grequest/status.h \
 	src/grequest/status_layout.c \
 	src/grequest/status_layout.h \
@@ -106,12 +124,16 @@ libmfut_la_SOURCES = \
 	src/mpi/comm_ref.h \
 	src/mpi/completion.c \
 	src/mpi/completion.h \
+	src/mpi/envelope.c \
+	src/mpi/envelope.h \
 	src/mpi/handlers.c \
 	src/mpi/handlers.h \
 	src/mpi/operation.c \
 	src/mpi/operation.h \
 	src/mpi/probe.c \
-	src/progress/budget.h \
+	src/mpi/probe.h \
+	src/mpi/quirks.c \
+	src/mpi/quirks.h \
 	src/progress/deadline.c \
 	src/progress/idle.c \
 	src/progress/idle.h \
@@ -122,32 +144,26 @@ libmfut_la_SOURCES = \
 	src/progress/pollable.h \
 	src/progress/progress.c \
 	src/progress/progress.h \
+	src/progress/source.c \
+	src/progress/source.h \
 	src/progress/thread.c \
 	src/progress/thread.h \
 	src/progress/timer.c \
 	src/progress/timer.h \
 	src/progress/wait.c \
 	src/progress/wait.h \
-	src/runtime/diagnostics.c \
-	src/runtime/diagnostics.h \
 	src/runtime/drain.c \
 	src/runtime/drain.h \
-	src/runtime/dump.c \
-	src/runtime/dump.h \
-	src/runtime/extension.c \
 	src/runtime/init.c \
 	src/runtime/settings.c \
 	src/runtime/settings.h \
-	src/runtime/snapshot.c \
-	src/runtime/snapshot.h \
-	src/runtime/version.c \
-	src/runtime/watchdog.c \
-	src/runtime/watchdog.h
+	src/runtime/version.c
 libmfut_la_CPPFLAGS = $(LIBRARY_CPPFLAGS)
 libmfut_la_CFLAGS = $(LIBRARY_CFLAGS)
 libmfut_la_LIBADD = $(MPI_LIBS)
-# MPI and exiting threads call into the library, so it must outlast a dlclose.
-libmfut_la_LDFLAGS = -version-info 1:0:0 -no-undefined -Wl,-z,nodelete \
+# MPI and exiting threads call into the library, so it must outlast a dlclose. -Bsymbolic spares
+# its own calls the indirection that exporting them would cost.
+libmfut_la_LDFLAGS = -version-info 1:0:0 -no-undefined -Wl,-z,nodelete -Wl,-Bsymbolic \
 	-Wl,--version-script=src/mfut.map
 EXTRA_libmfut_la_DEPENDENCIES = src/mfut.map
 

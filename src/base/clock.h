@@ -18,6 +18,15 @@ static inline int64_t clock_now(void)
     return now.tv_sec * SECOND + now.tv_nsec;
 }
 
+/* This lags by up to COARSE_TICK, and costs a quarter of the exact clock. */
+#define COARSE_TICK (10 * MILLISECOND)
+static inline int64_t coarse_now(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC_COARSE, &now);
+    return now.tv_sec * SECOND + now.tv_nsec;
+}
+
 /* Never rounded down. Past a century it is NEVER. */
 static inline int64_t time_after(int64_t start, double seconds)
 {

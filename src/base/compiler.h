@@ -1,7 +1,7 @@
 /* Compiler hints and small macros. Every source file includes this first, through its header.
  *
- * Functions and variables shared between files start with mfi_: they are hidden in the shared
- * library, but a static link still sees them beside the program's own names. */
+ * Functions and variables shared between files start with mfi_. libmfut exports them to the
+ * project's other libraries, under a version that only this release has. */
 #ifndef MFUT_BASE_COMPILER_H
 #define MFUT_BASE_COMPILER_H
 
@@ -18,7 +18,15 @@
 #define NOINLINE __attribute__((noinline))
 #define HOT_INLINE static inline __attribute__((always_inline))
 
-/* Shared variables are declared hidden, so that using one needs no indirection. */
+/* What the comments promise about locks and states. Only --enable-debug checks it. */
+#ifdef MFUT_DEBUG
+#include <assert.h>
+#define invariant(condition) assert(condition)
+#else
+#define invariant(condition) ((void)0)
+#endif
+
+/* For variables that only libmfut uses, which then need no indirection. */
 #define INTERNAL extern __attribute__((visibility("hidden")))
 
 /* One instruction to reach, at the price of a little static TLS: keep these variables small. */

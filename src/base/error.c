@@ -1,17 +1,18 @@
 #include "base/error.h"
 
-#include "base/memory.h"
-#include "base/notice.h"
-#include "base/thread.h"
+#include "base/alloc.h"
+#include "base/thread_exit.h"
 
 #include <stdio.h>
 #include <string.h>
 
-_Atomic int mfi_world_rank;
 THREAD_LOCAL struct last_error mfi_last_error;
-static THREAD_LOCAL char *buffer;
-static THREAD_LOCAL size_t capacity;
-static THREAD_LOCAL struct exit_hook text_hook;
+
+static THREAD_LOCAL struct text_buffer {
+    char *text;
+    size_t capacity;
+    struct exit_hook hook;
+} buffer;
 
 const char *mfut_strerror(int code)
 {
@@ -42,9 +43,9 @@ char *mfi_vformat(const char *format, va_list arguments)
 
 static void free_buffer(void)
 {
-    free(buffer);
-    buffer = NULL;
-    capacity = 0;
+    free(buffer.text);
+    buffer.text = NULL;
+    buffer.capacity = 0;
     mfi_last_error.text = NULL;
 }
 
@@ -54,17 +55,17 @@ static const char *keep(const char *text)
 {
     enum { USUAL_CAPACITY = 2048 };
     size_t size = strlen(text) + 1;
-    if (size > capacity) {
+    if (size > buffer.capacity) {
         size_t wanted = size > USUAL_CAPACITY ? size : USUAL_CAPACITY;
         char *larger = heap_alloc(wanted);
         if (!larger)
             return NULL;
-        free(buffer);
-        buffer = larger;
-        capacity = wanted;
-        mfi_at_thread_exit(&text_hook, free_buffer);
+        free(buffer.text);
+        buffer.text = larger;
+        buffer.capacity = wanted;
+        mfi_at_thread_exit(&buffer.hook, free_buffer);
     }
-    return memcpy(buffer, text, size);
+    return memcpy(buffer.text, text, size);
 }
 
 void mfi_vrecord_error(int code, const char *format, va_list arguments)

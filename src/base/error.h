@@ -13,7 +13,7 @@ struct last_error {
     unsigned serial; /* goes up with each failure */
 };
 
-INTERNAL THREAD_LOCAL struct last_error mfi_last_error;
+extern THREAD_LOCAL struct last_error mfi_last_error;
 
 COLD void mfi_record_error(int code, const char *format, ...) MFUT_PRINTF(2, 3);
 COLD void mfi_vrecord_error(int code, const char *format, va_list arguments) MFUT_PRINTF(2, 0);

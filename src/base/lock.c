@@ -1,6 +1,6 @@
 #include "base/lock.h"
 
-#include "base/thread.h"
+#include "base/thread_exit.h"
 
 #include <pthread.h>
 #include <sched.h>
@@ -35,33 +35,13 @@ static void barrier_on_all_threads(void)
 }
 #endif
 
-_Atomic size_t mfi_newcomers;
+_Atomic size_t mfi_other_threads;
 THREAD_LOCAL struct locker mfi_locker;
 
-static pthread_mutex_t company_mutex = PTHREAD_MUTEX_INITIALIZER; /* guards the next two */
-static struct locker *soloist; /* in its thread's memory; NULL once it has company, or has left */
-static bool may_go_solo = true;
-
-static void retire(void)
-{
-    pthread_mutex_lock(&company_mutex);
-    if (soloist)
-        atomic_store(&soloist->mode, LOCK_SOLO_ENDED);
-    soloist = NULL;
-    pthread_mutex_unlock(&company_mutex);
-}
-
-void mfi_try_solo(void)
-{
-    static THREAD_LOCAL struct exit_hook hook;
-    pthread_mutex_lock(&company_mutex);
-    if (may_go_solo && prepare_barrier() && mfi_at_thread_exit(&hook, retire)) {
-        soloist = &mfi_locker;
-        atomic_store(&soloist->mode, LOCK_SOLO);
-    }
-    may_go_solo = false;
-    pthread_mutex_unlock(&company_mutex);
-}
+static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER; /* guards the next three */
+static struct locker *owner; /* in its thread's memory; NULL once the bias is gone for good */
+static bool may_bias = true;
+static size_t guests;
 
 /* Waits a little for a thread that holds a lock. It may have lost its core, and with real-time
  * priorities yielding would not give it back. */
@@ -75,29 +55,74 @@ static void back_off(unsigned attempts)
         nanosleep(&(struct timespec){.tv_nsec = 20000}, NULL);
 }
 
-/* The former soloist comes here too, and lowers its flag before it waits for the mutex. */
-void mfi_join_company(void)
+/* Under the mutex. The owner decides its mode anew at its next lock. */
+static void revoke_bias(void)
 {
-    solo_leave();
-    if (atomic_load(&mfi_locker.mode) == LOCK_NEWCOMER)
-        atomic_fetch_add(&mfi_newcomers, 1);
-    pthread_mutex_lock(&company_mutex);
-    if (soloist) {
-        atomic_store(&soloist->mode, LOCK_SOLO_ENDED);
-        barrier_on_all_threads();
-        for (unsigned attempts = 0; atomic_load(&soloist->inside); attempts++)
-            back_off(attempts);
-    }
-    soloist = NULL;
-    may_go_solo = false;
-    pthread_mutex_unlock(&company_mutex);
-    atomic_store(&mfi_locker.mode, LOCK_SHARED);
+    if (!owner || atomic_exchange(&owner->mode, LOCK_UNDECIDED) != LOCK_BIASED)
+        return;
+    barrier_on_all_threads();
+    for (unsigned attempts = 0; atomic_load(&owner->inside); attempts++)
+        back_off(attempts);
 }
 
+static void give_up_bias(void)
+{
+    pthread_mutex_lock(&mutex);
+    revoke_bias();
+    owner = NULL;
+    pthread_mutex_unlock(&mutex);
+}
+
+void mfi_try_to_bias_locks(void)
+{
+    static THREAD_LOCAL struct exit_hook hook;
+    pthread_mutex_lock(&mutex);
+    if (may_bias && prepare_barrier() && mfi_at_thread_exit(&hook, give_up_bias)) {
+        owner = &mfi_locker;
+        mfi_locker.was_owner = true;
+    }
+    may_bias = false;
+    pthread_mutex_unlock(&mutex);
+}
+
+/* The owner lowers its flag first, since a revoker waits for that with the mutex. */
+void mfi_decide_lock_mode(void)
+{
+    bias_leave();
+    pthread_mutex_lock(&mutex);
+    if (!mfi_locker.was_owner) {
+        atomic_fetch_add(&mfi_other_threads, 1);
+        revoke_bias();
+        owner = NULL;
+        may_bias = false;
+    }
+    atomic_store(&mfi_locker.mode, owner && !guests ? LOCK_BIASED : LOCK_SHARED);
+    pthread_mutex_unlock(&mutex);
+}
+
+void mfi_guest_enter(void)
+{
+    pthread_mutex_lock(&mutex);
+    guests++;
+    revoke_bias();
+    atomic_store(&mfi_locker.mode, LOCK_SHARED);
+    pthread_mutex_unlock(&mutex);
+}
+
+void mfi_guest_leave(void)
+{
+    pthread_mutex_lock(&mutex);
+    guests--;
+    revoke_bias();
+    atomic_store(&mfi_locker.mode, LOCK_UNDECIDED);
+    pthread_mutex_unlock(&mutex);
+}
+
+/* This really locks, even if the thread has just been given the bias. */
 void mfi_lock_slow(spinlock *lock)
 {
     if (load_relaxed(&mfi_locker.mode) != LOCK_SHARED)
-        mfi_join_company();
+        mfi_decide_lock_mode();
     for (unsigned attempts = 0; load_relaxed(lock) || atomic_exchange(lock, true); attempts++)
         back_off(attempts);
 }

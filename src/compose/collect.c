@@ -1,8 +1,10 @@
 #include "compose/collect.h"
 
+#include "compose/pending_work.h"
 #include "future/cancel.h"
-#include "future/fence.h"
 #include "future/read.h"
+
+#include <stdio.h>
 
 #define NO_WINNER SIZE_MAX
 
@@ -11,22 +13,24 @@ struct entry {
     struct collection *collection;
 };
 
-/* The payload of a box, which becomes the collected future's value. The future refers to the box
- * twice, as its producer and as its outcome; for `any`, so does each attached entry. */
+/* The payload of a shared value, which becomes the collected future's value. The future refers to
+ * the shared value twice, as its producer and as its outcome; for `any`, so does each attached
+ * entry. */
 struct collection {
     struct producer producer;
-    struct box *box;
+    struct shared_value *shared;
     _Atomic size_t awaited; /* inputs, or a winner, and one for the call that attaches entries */
     _Atomic size_t winner;
     size_t winner_value;
-    atomic_bool any_failed, any_fenced; /* published by `awaited` */
+    atomic_bool any_failed, any_pending_work; /* published by `awaited` */
     bool needs_all;
     size_t count;
-    mfut_future **inputs; /* each with a hold; they lie behind the entries */
+    mfut_future **inputs; /* each with a reference; they lie behind the entries */
     struct entry entries[];
 };
 
-static const mfut_ext_kind collection_kind = {.name = "a collection", .has_bytes = true};
+static const struct value_kind collection_kind = {
+    .name = "a collection", .has_bytes = true, .is_internal = true};
 
 /* A long list of futures does not fit in the cache. */
 HOT_INLINE void fetch_ahead(const struct collection *collection, size_t index)
@@ -43,37 +47,38 @@ HOT_INLINE void fetch_ahead(const struct collection *collection, size_t index)
 static void release_inputs(void *pointer)
 {
     struct collection *collection = pointer;
-    bool seen = load_relaxed(&collection->box->seen) && collection->needs_all;
-    free(collection->box->fences);
+    bool seen = load_relaxed(&collection->shared->seen) && collection->needs_all;
+    free(collection->shared->pending);
     for (size_t i = 0; seen && i < collection->count; i++)
         outcome_note_seen(&collection->inputs[i]->outcome);
     for (size_t i = 0; i < collection->count; i++) {
         fetch_ahead(collection, i);
-        future_unhold(collection->inputs[i]);
+        future_unref(collection->inputs[i]);
     }
 }
 
 static struct collection *failed_all_of(const mfut_future *f)
 {
-    struct collection *collection = mfut_ext_owned(f, &collection_kind);
+    struct collection *collection = mfi_owned_of(f, &collection_kind);
     return collection && collection->needs_all && f->outcome.code ? collection : NULL;
 }
 
-/* A box's `disposal` is unused while the box is held, and links the stack of those to visit. */
+/* A shared value's `disposal` is unused while the shared value is held, and links the stack of
+ * those to visit. */
 void mfi_note_inputs_seen(mfut_future *f)
 {
     struct collection *collection = failed_all_of(f);
-    if (!collection || !load_relaxed(&collection->box->seen))
+    if (!collection || !load_relaxed(&collection->shared->seen))
         return;
-    collection->box->disposal.next = NULL;
-    for (struct job *stack = &collection->box->disposal; stack;) {
-        collection = container_of(stack, struct box, disposal)->owned;
+    collection->shared->disposal.next = NULL;
+    for (struct deferred_call *stack = &collection->shared->disposal; stack;) {
+        collection = container_of(stack, struct shared_value, disposal)->owned;
         stack = stack->next;
         for (size_t i = 0; i < collection->count; i++) {
             struct collection *inner = failed_all_of(collection->inputs[i]);
-            if (inner && !load_relaxed(&inner->box->seen)) {
-                inner->box->disposal.next = stack;
-                stack = &inner->box->disposal;
+            if (inner && !load_relaxed(&inner->shared->seen)) {
+                inner->shared->disposal.next = stack;
+                stack = &inner->shared->disposal;
             }
             outcome_note_seen(&collection->inputs[i]->outcome);
         }
@@ -87,9 +92,9 @@ static void cancel_inputs(struct producer *producer)
         mfi_cancel(collection->inputs[i]);
 }
 
-static void release_box(struct producer *producer)
+static void release_shared(struct producer *producer)
 {
-    box_release(container_of(producer, struct collection, producer)->box);
+    shared_release(container_of(producer, struct collection, producer)->shared);
 }
 
 static mfut_future *const *list_inputs(struct producer *producer, size_t *count)
@@ -99,7 +104,7 @@ static mfut_future *const *list_inputs(struct producer *producer, size_t *count)
     return collection->inputs;
 }
 
-static void describe_collection(const struct producer *producer, mfut_ext_description *description)
+static void describe_collection(const struct producer *producer, struct description *description)
 {
     size_t count = ((const struct collection *)producer)->count;
     (void)snprintf(description->detail, sizeof description->detail, " of %zu", count);
@@ -108,14 +113,14 @@ static void describe_collection(const struct producer *producer, mfut_ext_descri
 static const struct producer_type all_type = {.kind = "collect_all",
                                               .describe = describe_collection,
                                               .cancel = cancel_inputs,
-                                              .dispose = release_box,
+                                              .dispose = release_shared,
                                               .inputs = list_inputs,
                                               .needs_all_inputs = true,
                                               .is_passive = true};
 static const struct producer_type any_type = {.kind = "collect_any",
                                               .describe = describe_collection,
                                               .cancel = cancel_inputs,
-                                              .dispose = release_box,
+                                              .dispose = release_shared,
                                               .inputs = list_inputs,
                                               .is_passive = true};
 
@@ -129,35 +134,35 @@ static int check_inputs(const char *call, mfut_future *const futures[], size_t c
     return check_running(call);
 }
 
-/* Makes a collection and its unpublished future. The caller takes the holds on the inputs. */
+/* Makes a collection and its unpublished future. The caller takes references to the inputs. */
 static struct collection *make_collection(const struct producer_type *type,
                                           mfut_future *const futures[], size_t count)
 {
     size_t each = sizeof(struct entry) + sizeof(mfut_future *);
     mfut_future *f = count < SIZE_MAX / 2 / each ? future_alloc(0) : NULL;
-    struct box *box = f ? mfi_box_create(sizeof(struct collection) + count * each) : NULL;
-    if (!box) {
+    struct shared_value *shared =
+        f ? mfi_shared_create(sizeof(struct collection) + count * each) : NULL;
+    if (!shared) {
         future_discard(f);
         return NULL;
     }
-    struct collection *collection = (void *)box->payload;
+    struct collection *collection = (void *)shared->payload;
     *collection = (struct collection){
-        .box = box, .winner = NO_WINNER, .needs_all = type->needs_all_inputs, .count = count};
+        .shared = shared, .winner = NO_WINNER, .needs_all = type->needs_all_inputs, .count = count};
     collection->inputs = (void *)&collection->entries[count];
     if (count)
         memcpy(collection->inputs, futures, count * sizeof(mfut_future *));
     future_set_producer(f, &collection->producer, type);
 
-    store_relaxed(&box->references, 2);
-    box->kind = &collection_kind;
-    box->size = 0;
-    box->owned = collection;
-    box->destroy = release_inputs;
-    box->disposal.is_callback = false;
+    store_relaxed(&shared->references, 2);
+    shared->kind = &collection_kind;
+    shared->size = 0;
+    shared->owned = collection;
+    shared->destroy = release_inputs;
     return collection;
 }
 
-/* Holds an input, and watches it unless it has ended. */
+/* Takes a reference to an input, and watches it unless it has ended. */
 HOT_INLINE bool attach_entry(struct collection *collection, size_t index,
                              const struct watcher_type *type)
 {
@@ -166,7 +171,7 @@ HOT_INLINE bool attach_entry(struct collection *collection, size_t index,
     fetch_ahead(collection, index);
     *entry = (struct entry){.watcher.type = type, .collection = collection};
     spin_lock(&input->lock);
-    input->holds++;
+    input->refs++;
     if (unlikely(inherited_flags(input))) /* no other thread can see the collection's future yet */
         change_flags(collection->producer.future, inherited_flags(input), 0);
     bool pending = !future_has_ended(input);
@@ -189,15 +194,16 @@ static const struct outcome *first_failure(const struct collection *collection)
     return cancelled;
 }
 
-/* Ends the future with the box, which inherits the fences of `count` inputs from `first`. */
-static void end_with_box(struct collection *collection, int code, size_t first, size_t count)
+/* Ends the future with the shared value, which inherits the pending work of `count` inputs from
+ * `first`. */
+static void end_with_shared(struct collection *collection, int code, size_t first, size_t count)
 {
-    struct box *box = collection->box;
-    if (!mfi_fences_inherit(box, collection->inputs + first, count) && code == 0) {
+    struct shared_value *shared = collection->shared;
+    if (!mfi_pending_work_inherit(shared, collection->inputs + first, count) && code == 0) {
         code = MFUT_ERR_NOMEM;
-        box->data = "out of memory for the events of a collection's inputs";
+        shared->data = "out of memory for the events of a collection's inputs";
     }
-    future_end_with(collection->producer.future, outcome_of_box(code, box));
+    future_end_with(collection->producer.future, outcome_of_shared(code, shared));
 }
 
 static void end_all(struct collection *collection)
@@ -205,17 +211,17 @@ static void end_all(struct collection *collection)
     const struct outcome *failure =
         load_relaxed(&collection->any_failed) ? first_failure(collection) : NULL;
     if (failure)
-        collection->box->data = mfi_outcome_message(failure);
-    end_with_box(collection, failure ? failure->code : 0, 0,
-                 load_relaxed(&collection->any_fenced) ? collection->count : 0);
+        collection->shared->data = mfi_outcome_message(failure);
+    end_with_shared(collection, failure ? failure->code : 0, 0,
+                    load_relaxed(&collection->any_pending_work) ? collection->count : 0);
 }
 
 HOT_INLINE void note_outcome(struct collection *collection, const mfut_future *input)
 {
     if (unlikely(input->outcome.code))
         store_relaxed(&collection->any_failed, true);
-    if (is_fenced(input))
-        store_relaxed(&collection->any_fenced, true);
+    if (has_pending_work(input))
+        store_relaxed(&collection->any_pending_work, true);
 }
 
 static void count_input(struct watcher *watcher, mfut_future *input)
@@ -230,12 +236,12 @@ static void count_input(struct watcher *watcher, mfut_future *input)
 static void finish_attaching(struct collection *collection, size_t share,
                              void (*end)(struct collection *), mfut_future **handle)
 {
-    struct scope scope;
-    scope_enter(&scope);
+    struct dispatch_frame frame;
+    frame_enter(&frame);
     future_publish(collection->producer.future, handle);
     if (counter_add(&collection->awaited, -(ptrdiff_t)share) == 0)
         end(collection);
-    scope_leave(&scope);
+    frame_leave(&frame);
 }
 
 /* The output may be one of the inputs' own places, so it is cleared last. */
@@ -268,16 +274,16 @@ int mfut_collect_all(mfut_future *const futures[], size_t count, mfut_future **a
 
 static void end_any(struct collection *collection)
 {
-    struct box *box = collection->box;
+    struct shared_value *shared = collection->shared;
     ptrdiff_t detached = 0;
     for (size_t i = 0; i < collection->count; i++)
         detached += mfi_future_unwatch(collection->inputs[i], &collection->entries[i].watcher);
-    counter_add(&box->references, -detached);
+    counter_add(&shared->references, -detached);
 
     collection->winner_value = atomic_load(&collection->winner);
-    box->data = &collection->winner_value;
-    box->size = sizeof collection->winner_value;
-    end_with_box(collection, 0, collection->winner_value, 1);
+    shared->data = &collection->winner_value;
+    shared->size = sizeof collection->winner_value;
+    end_with_shared(collection, 0, collection->winner_value, 1);
 }
 
 static void offer_winner(struct watcher *watcher, mfut_future *input)
@@ -290,7 +296,7 @@ static void offer_winner(struct watcher *watcher, mfut_future *input)
                                        (size_t)(entry - collection->entries)) &&
         counter_add(&collection->awaited, -1) == 0)
         end_any(collection);
-    box_release(collection->box);
+    shared_release(collection->shared);
 }
 
 int mfut_collect_any(mfut_future *const futures[], size_t count, mfut_future **any)
@@ -306,7 +312,7 @@ int mfut_collect_any(mfut_future *const futures[], size_t count, mfut_future **a
         return refuse(fail_nomem(__func__), any);
 
     store_relaxed(&collection->awaited, 2);
-    counter_add(&collection->box->references, (ptrdiff_t)count);
+    counter_add(&collection->shared->references, (ptrdiff_t)count);
     for (size_t i = 0; i < count; i++)
         if (!attach_entry(collection, i, &type))
             offer_winner(&collection->entries[i].watcher, collection->inputs[i]);
@@ -317,7 +323,7 @@ int mfut_collect_any(mfut_future *const futures[], size_t count, mfut_future **a
 int mfut_inputs(const mfut_future *collected, mfut_future *const **futures, size_t *count)
 {
     int code = check_ended("mfut_inputs", collected);
-    const struct collection *collection = code ? NULL : mfut_ext_owned(collected, &collection_kind);
+    const struct collection *collection = code ? NULL : mfi_owned_of(collected, &collection_kind);
     if (futures)
         *futures = collection ? collection->inputs : NULL;
     if (count)

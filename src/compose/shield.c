@@ -1,5 +1,5 @@
 /* The forms of linking that are built on mfut_set_from's. */
-#include "future/set.h"
+#include "future/link.h"
 
 int mfut_shield(mfut_future *source, mfut_future **f)
 {
@@ -16,10 +16,10 @@ int mfut_shield(mfut_future *source, mfut_future **f)
     shield->own.watcher.node.previous = NULL;
     future_publish_as(STATE_LINKED, shield, f);
 
-    struct scope scope;
-    scope_enter(&scope);
+    struct dispatch_frame frame;
+    frame_enter(&frame);
     mfi_link_attach(shield, source);
-    scope_leave(&scope);
+    frame_leave(&frame);
     return 0;
 }
 

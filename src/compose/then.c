@@ -1,18 +1,18 @@
 /* Children that run a function on their parent's outcome. */
-#include "future/fence.h"
+#include "compose/pending_work.h"
+#include "future/result.h"
 #include "future/set.h"
-#include "future/trace.h"
 
 HOT_INLINE void run_function(struct watcher *watcher, mfut_future *parent)
 {
     mfut_future *child = container_of(watcher, mfut_future, own.watcher);
-    struct fence_frame frame = fences_enter(parent);
+    struct pending_work_guard guard = pending_work_enter(parent);
     unsigned errors = result_open(child);
     int64_t start = trace_time();
     int code = child->own.then(parent, child, child->own.arg);
     trace_run("callback", child, parent, start);
     result_finish(child, code, parent, errors);
-    fences_leave(frame);
+    pending_work_leave(guard);
 }
 
 static void run_then(struct watcher *watcher, mfut_future *parent)

@@ -1,6 +1,10 @@
 #include "device/admission.h"
 
+#include "base/options.h"
 #include "device/finish.h"
+#include "diagnostics/trace.h"
+#include "exec/throttle.h"
+#include "runtime/settings.h"
 
 #include <time.h>
 
@@ -8,13 +12,13 @@ int mfi_ensure_throttle(const char *call, mfut_device *device)
 {
     mfut_throttle_options options = {.struct_size = sizeof options,
                                      .max_bytes = device->memory_limit};
-    int code = mfut_ext_require(call, MFUT_EXT_RUNNING);
+    int code = check_running(call);
     if (code || device->throttle)
         return code;
     mfi_join_progress();
     device->stats.stalls = 0;
     device->stats.stall_seconds = 0;
-    code = mfut_ext_read_count(call, "MFUT_MAX_INFLIGHT", &options.max_inflight);
+    code = mfi_read_count(call, "MFUT_MAX_INFLIGHT", &options.max_inflight);
     return code ? code : mfut_throttle_create(&options, &device->throttle);
 }
 
@@ -22,7 +26,7 @@ struct launch {
     mfut_device *device;
     mfut_task_fn *fn;
     void *arg;
-    mfut_ext_hook cleanup;
+    struct embedded_callback cleanup;
     struct launch *outer; /* while it runs: on this thread's stack */
 };
 
@@ -44,48 +48,48 @@ static double seconds_now(void)
 }
 
 /* False if there is nothing more that can be waited for. */
-static bool await_slot(mfut_device *device, mfut_ext_pause *pause)
+static bool await_slot(mfut_device *device, struct dispatch_frame *deferral)
 {
-    if (mfut_ext_paused_in_callback(pause))
-        return mfi_await_any_work(device, pause);
+    if (deferral->outer)
+        return mfi_await_any_work(device, deferral);
     mfut_future *ready = NULL;
     if (mfut_throttle_ready(device->throttle, &ready) != 0)
         return false;
-    mfi_devices_unlock(pause);
+    mfi_devices_unlock(deferral);
     int code = mfut_wait(ready);
     mfut_release(ready);
-    mfi_devices_lock(pause);
+    mfi_devices_lock(deferral);
     return code == 0;
 }
 
-static int take_slot(const char *call, mfut_device *device, mfut_ext_pause *pause)
+static int take_slot(const char *call, mfut_device *device, struct dispatch_frame *deferral)
 {
-    if (mfut_ext_throttle_take(device->throttle, false) ||
-        (mfi_finish_works(device) && mfut_ext_throttle_take(device->throttle, false)))
+    if (mfi_throttle_take(device->throttle, false) ||
+        (mfi_finish_works(device) && mfi_throttle_take(device->throttle, false)))
         return 0;
     double start = seconds_now();
-    int64_t traced_from = mfut_ext_trace_time();
+    int64_t traced_from = trace_time();
     int code = 0;
     device->stats.stalls++;
     for (bool taken = false; !code && !taken;) {
-        bool force = !await_slot(device, pause);
+        bool force = !await_slot(device, deferral);
         code = mfi_ensure_throttle(call, device); /* the library may be finalizing by now */
-        taken = !code && mfut_ext_throttle_take(device->throttle, force);
+        taken = !code && mfi_throttle_take(device->throttle, force);
     }
     device->stats.stall_seconds += seconds_now() - start;
     if (traced_from)
-        mfut_ext_trace_span("throttle", "waiting for a slot", device->name, code, traced_from);
+        mfi_trace_span("throttle", "waiting for a slot", device->name, code, traced_from);
     return code;
 }
 
-int mfi_work_admit(const char *call, mfut_stream *stream, size_t room, mfut_ext_pause *pause,
-                   struct work **work)
+int mfi_work_admit(const char *call, mfut_stream *stream, size_t room,
+                   struct dispatch_frame *deferral, struct work **work)
 {
     mfut_device *device = stream->device;
     bool needs_slot = !inside_launch(device);
     int code = mfi_ensure_throttle(call, device);
     if (!code && needs_slot)
-        code = take_slot(call, device, pause);
+        code = take_slot(call, device, deferral);
     if (code)
         return code;
     code = mfi_work_begin(call, stream, room, work);
@@ -93,7 +97,7 @@ int mfi_work_admit(const char *call, mfut_stream *stream, size_t room, mfut_ext_
     if (!code)
         (*work)->holds_slot = needs_slot;
     else if (needs_slot)
-        mfut_ext_throttle_give_back(device->throttle);
+        mfi_throttle_give_back(device->throttle);
     return code;
 }
 
@@ -150,18 +154,18 @@ static int run_launch(mfut_future *result, void *arg)
 
     struct marks *marks = NULL;
     mfut_future *tail = NULL;
-    mfut_ext_pause pause;
-    mfi_devices_lock(&pause);
+    struct dispatch_frame deferral;
+    mfi_devices_lock(&deferral);
     if (mark_streams("mfut_device_submit", launch->device, launch, &marks) == 0 &&
         marks->count > 0 && mfut_collect_all(marks->futures, marks->count, &tail) == 0)
-        mfut_ext_throttle_hold_until(result, tail);
+        mfi_throttle_hold_until(result, tail);
     mfut_release(tail);
     free_marks(marks);
-    mfi_devices_unlock(&pause);
+    mfi_devices_unlock(&deferral);
     return code;
 }
 
-static void free_launch(mfut_ext_hook *hook)
+static void free_launch(struct embedded_callback *hook)
 {
     free(container_of(hook, struct launch, cleanup));
 }
@@ -173,11 +177,11 @@ int mfut_device_submit(mfut_device *device, size_t bytes, mfut_task_fn *launch, 
         *f = NULL;
     if (!device || !launch)
         return fail_null(__func__, device ? "the launch function" : "the device");
-    mfut_ext_pause pause;
-    mfi_devices_lock(&pause);
+    struct dispatch_frame deferral;
+    mfi_devices_lock(&deferral);
     int code = mfi_ensure_throttle(__func__, device);
     mfut_throttle *throttle = device->throttle;
-    mfi_devices_unlock(&pause);
+    mfi_devices_unlock(&deferral);
     if (code)
         return code;
     struct launch *made = malloc(sizeof *made);
@@ -186,17 +190,17 @@ int mfut_device_submit(mfut_device *device, size_t bytes, mfut_task_fn *launch, 
     *made = (struct launch){.device = device, .fn = launch, .arg = arg, .cleanup.run = free_launch};
 
     mfut_future *own = NULL;
-    mfut_ext_pause_callbacks(&pause); /* the launch's callbacks may release the handle */
+    defer_begin(&deferral); /* the launch's callbacks may release the handle */
     code = mfut_throttle_submit(throttle, bytes, run_launch, made, &own);
     if (code)
         free(made);
     else
-        mfut_ext_watch(own, &made->cleanup);
+        mfi_callback_attach(own, &made->cleanup);
     if (f)
         *f = own;
     else
         mfut_release(own);
-    mfut_ext_resume_callbacks(&pause);
+    defer_end(&deferral);
     return code;
 }
 
@@ -205,8 +209,8 @@ static int mark_after_launches(mfut_future *launched, mfut_future *result, void 
 {
     struct marks *marks = NULL;
     mfut_future *all = NULL;
-    mfut_ext_pause pause;
-    mfi_devices_lock(&pause);
+    struct dispatch_frame deferral;
+    mfi_devices_lock(&deferral);
     int code = mark_streams("mfut_device_drain", device, NULL, &marks);
     if (!code) {
         marks->futures[marks->count++] = mfut_retain(launched);
@@ -216,7 +220,7 @@ static int mark_after_launches(mfut_future *launched, mfut_future *result, void 
         code = mfut_set_from(result, all);
     mfut_release(all);
     free_marks(marks);
-    mfi_devices_unlock(&pause);
+    mfi_devices_unlock(&deferral);
     return code;
 }
 
@@ -227,15 +231,15 @@ int mfut_device_drain(mfut_device *device, mfut_future **f)
     if (!device)
         return fail_null(__func__, "the device");
     mfut_future *launched = NULL;
-    mfut_ext_pause pause;
-    mfi_devices_lock(&pause);
+    struct dispatch_frame deferral;
+    mfi_devices_lock(&deferral);
     int code = mfi_ensure_throttle(__func__, device);
     if (!code)
         code = mfut_throttle_drain(device->throttle, &launched);
     if (!code)
         code = mfut_then(launched, mark_after_launches, device, f);
     mfut_release(launched);
-    mfi_devices_unlock(&pause);
+    mfi_devices_unlock(&deferral);
     return code;
 }
 
@@ -244,8 +248,8 @@ int mfut_device_get_stats(mfut_device *device, mfut_device_stats *stats)
     if (!device)
         return fail_null(__func__, "the device");
     mfut_throttle_stats throttle = {.struct_size = sizeof throttle};
-    mfut_ext_pause pause;
-    mfi_devices_lock(&pause);
+    struct dispatch_frame deferral;
+    mfi_devices_lock(&deferral);
     if (device->throttle)
         (void)mfut_throttle_get_stats(device->throttle, &throttle);
     mfut_device_stats ours = device->stats;
@@ -256,6 +260,6 @@ int mfut_device_get_stats(mfut_device *device, mfut_device_stats *stats)
     ours.stall_seconds += throttle.wait_seconds;
     ours.bytes_in_use = device->memory.in_use;
     ours.bytes_cached = device->memory.cached;
-    mfi_devices_unlock(&pause);
-    return mfut_ext_write_stats(__func__, stats, &ours, sizeof ours);
+    mfi_devices_unlock(&deferral);
+    return mfi_write_stats(__func__, stats, &ours, sizeof ours);
 }

@@ -11,7 +11,7 @@ void mfi_note_use_by_launch(mfut_stream *stream);
 
 /* Begins the work of an operator or a copy, once the throttle has a slot for it. It may let go of
  * the lock meanwhile, so the work has no commands yet. */
-int mfi_work_admit(const char *call, mfut_stream *stream, size_t room, mfut_ext_pause *pause,
-                   struct work **work);
+int mfi_work_admit(const char *call, mfut_stream *stream, size_t room,
+                   struct dispatch_frame *deferral, struct work **work);
 
 #endif

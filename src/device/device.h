@@ -1,26 +1,18 @@
 /* What the parts of the device library share.
  *
  * One recursive lock guards all of it, and every call of a backend but event_wait and gate_open.
- * Callbacks are paused while it is held, so any mfut call that does not wait may be made under it.
+ * Callbacks are deferred while it is held, so any mfut call that does not wait may be made under
+ * it.
  */
 #ifndef MFUT_DEVICE_DEVICE_H
 #define MFUT_DEVICE_DEVICE_H
 
-#include "config.h"
+#include "compose/callback.h"
 
 #include <mfut/device.h>
-#include <mfut/extension.h>
-#include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/queue.h>
-
-#define container_of(pointer, type, member)                                                        \
-    ((type *)(void *)((char *)(pointer)-offsetof(type, member)))
-
-#define fail mfut_ext_fail
-#define fail_null(call, argument) fail(MFUT_ERR_ARG, "%s: %s is NULL", call, argument)
-#define fail_nomem(call) fail(MFUT_ERR_NOMEM, "%s: out of memory", call)
 
 enum { MAX_NAME = 31, REASON_SIZE = 512, SIZE_CLASSES = 8 * 64 };
 
@@ -51,9 +43,9 @@ struct mfut_device {
 
 /* lock.c */
 
-void mfi_devices_lock(mfut_ext_pause *pause);
-bool mfi_devices_try_lock(mfut_ext_pause *pause);
-void mfi_devices_unlock(mfut_ext_pause *pause);
+void mfi_devices_lock(struct dispatch_frame *deferral);
+bool mfi_devices_try_lock(struct dispatch_frame *deferral);
+void mfi_devices_unlock(struct dispatch_frame *deferral);
 
 /* What the last mfut_backend_fail on this thread said, or the text of `code`. It is then forgotten,
  * and the text is valid until the next. */

@@ -61,12 +61,12 @@ int mfut_op_define(const char *name, mfut_shape_fn *shape, void *arg)
 {
     if (!name || !shape)
         return fail_null(__func__, name ? "the shape function" : "the name");
-    mfut_ext_pause pause;
-    mfi_devices_lock(&pause);
+    struct dispatch_frame deferral;
+    mfi_devices_lock(&deferral);
     int code = define_builtins(__func__);
     if (!code)
         code = define(__func__, name, shape, arg);
-    mfi_devices_unlock(&pause);
+    mfi_devices_unlock(&deferral);
     return code;
 }
 
@@ -101,12 +101,12 @@ int mfut_kernel_register(const char *op, const char *backend, mfut_kernel_fn *ke
                                    : !backend ? "the backend's name"
                                               : "the kernel");
     struct operation *found = NULL;
-    mfut_ext_pause pause;
-    mfi_devices_lock(&pause);
+    struct dispatch_frame deferral;
+    mfi_devices_lock(&deferral);
     int code = find_operation(__func__, op, &found);
     if (!code)
         code = set_kernel(__func__, found, backend, (mfut_kernel_entry){found->name, kernel, arg});
-    mfi_devices_unlock(&pause);
+    mfi_devices_unlock(&deferral);
     return code;
 }
 
@@ -177,12 +177,13 @@ static int run_on_host(void *arg)
 /* The work's tensors are the inputs and then the output. Their blocks on the host are all taken
  * first, since that may let go of the lock. */
 static int stage_on_host(struct work *work, struct application *application,
-                         mfut_tensor *const inputs[], mfut_tensor *output, mfut_ext_pause *pause)
+                         mfut_tensor *const inputs[], mfut_tensor *output,
+                         struct dispatch_frame *deferral)
 {
     for (size_t i = 0; i <= application->call.count; i++) {
         const mfut_tensor *t = i < application->call.count ? inputs[i] : output;
         struct block *block = NULL;
-        int code = mfi_block_get(work->call, t->device, t->size, true, pause, &block);
+        int code = mfi_block_get(work->call, t->device, t->size, true, deferral, &block);
         if (code)
             return code;
         work_keep_block(work, block);
@@ -222,20 +223,20 @@ static int enqueue_kernel(struct work *work, struct application *application, mf
 }
 
 /* Commits the work. */
-static int apply(struct work *work, mfut_tensor *const inputs[], mfut_ext_pause *pause,
+static int apply(struct work *work, mfut_tensor *const inputs[], struct dispatch_frame *deferral,
                  mfut_tensor **output)
 {
     struct application *application = work->scratch;
     size_t count = application->call.count;
     mfut_device *device = work->stream->device;
-    int code = mfi_tensor_like(work->call, device, application->call.output, pause, output);
+    int code = mfi_tensor_like(work->call, device, application->call.output, deferral, output);
     if (code)
         return mfi_work_commit(work, code);
     for (size_t i = 0; i <= count; i++)
         application->views[i] = (i < count ? inputs[i] : *output)->view;
     bool runs = (*output)->size > 0;
     if (runs && application->falls_back)
-        code = stage_on_host(work, application, inputs, *output, pause);
+        code = stage_on_host(work, application, inputs, *output, deferral);
     for (size_t i = 0; !code && i < count; i++)
         code = mfi_work_access(work, inputs[i], ACCESS_READ);
     if (!code) /* before the kernel, so that the work keeps it even if that fails halfway */
@@ -253,7 +254,7 @@ static int apply(struct work *work, mfut_tensor *const inputs[], mfut_ext_pause 
 }
 
 static int dispatch(const char *name, mfut_tensor *const inputs[], size_t count,
-                    mfut_ext_pause *pause, mfut_tensor **output)
+                    struct dispatch_frame *deferral, mfut_tensor **output)
 {
     const char *call = "mfut_tensor_op";
     struct operation *op = NULL;
@@ -266,14 +267,15 @@ static int dispatch(const char *name, mfut_tensor *const inputs[], size_t count,
     struct application *application = malloc(sizeof *application + (count + 1) * sizeof(DLTensor));
     code = application ? plan(op, inputs, count, application) : fail_nomem(call);
     if (!code)
-        code = mfi_work_admit(call, mfi_current_stream(inputs[0]->device), count + 1, pause, &work);
+        code =
+            mfi_work_admit(call, mfi_current_stream(inputs[0]->device), count + 1, deferral, &work);
     if (code) {
         free(application);
         return code;
     }
     work->scratch = application;
     work->title = op->name;
-    return apply(work, inputs, pause, output);
+    return apply(work, inputs, deferral, output);
 }
 
 /* The output may be the place of one of the inputs, so it is written last. */
@@ -283,13 +285,13 @@ int mfut_tensor_op(const char *name, mfut_tensor *const inputs[], size_t count,
     if (!output)
         return fail_null(__func__, "the place for the output");
     mfut_tensor *made = NULL;
-    mfut_ext_pause pause;
-    mfi_devices_lock(&pause);
-    int code = name ? dispatch(name, inputs, count, &pause, &made)
+    struct dispatch_frame deferral;
+    mfi_devices_lock(&deferral);
+    int code = name ? dispatch(name, inputs, count, &deferral, &made)
                     : fail_null(__func__, "the operator's name");
     if (code)
         mfi_tensor_release(made);
     *output = code ? NULL : made;
-    mfi_devices_unlock(&pause);
+    mfi_devices_unlock(&deferral);
     return code;
 }

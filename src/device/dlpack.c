@@ -17,8 +17,8 @@ int mfut_tensor_to_dlpack(mfut_tensor *t, mfut_stream *stream, DLManagedTensor *
     DLManagedTensor *loan = malloc(sizeof *loan);
     if (!loan)
         return fail_nomem(__func__);
-    mfut_ext_pause pause;
-    mfi_devices_lock(&pause);
+    struct dispatch_frame deferral;
+    mfi_devices_lock(&deferral);
     int code = mfi_tensor_declare(__func__, t, stream, true);
     if (code) {
         free(loan);
@@ -27,7 +27,7 @@ int mfut_tensor_to_dlpack(mfut_tensor *t, mfut_stream *stream, DLManagedTensor *
         t->references++;
         *managed = loan;
     }
-    mfi_devices_unlock(&pause);
+    mfi_devices_unlock(&deferral);
     return code;
 }
 
@@ -73,8 +73,8 @@ int mfut_tensor_from_dlpack(DLManagedTensor *managed, mfut_stream *stream, mfut_
         return fail_null(__func__, managed ? "the stream" : "the DLPack tensor");
     const DLTensor *given = &managed->dl_tensor;
     mfut_tensor *made = NULL;
-    mfut_ext_pause pause;
-    mfi_devices_lock(&pause);
+    struct dispatch_frame deferral;
+    mfi_devices_lock(&deferral);
     int code =
         mfi_tensor_new(__func__, stream->device, given->dtype, given->ndim, given->shape, &made);
     if (!code)
@@ -87,6 +87,6 @@ int mfut_tensor_from_dlpack(DLManagedTensor *managed, mfut_stream *stream, mfut_
         made->foreign = managed;
         *t = made;
     }
-    mfi_devices_unlock(&pause);
+    mfi_devices_unlock(&deferral);
     return code;
 }

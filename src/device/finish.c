@@ -1,6 +1,9 @@
 #include "device/finish.h"
 
 #include "device/tensor.h"
+#include "diagnostics/trace.h"
+#include "exec/throttle_wait.h"
+#include "progress/source.h"
 
 #include <stdio.h>
 
@@ -9,6 +12,7 @@ struct work_waiter {
     mfut_future *future;
 };
 
+static struct progress_source devices;
 static _Atomic size_t unfinished; /* on all devices; changed under the lock */
 
 void mfi_count_work(mfut_stream *stream)
@@ -16,7 +20,7 @@ void mfi_count_work(mfut_stream *stream)
     stream->unfinished++;
     stream->device->unfinished++;
     if (atomic_fetch_add(&unfinished, 1) == 0)
-        mfut_ext_count_server(1, false);
+        mfi_source_start(&devices);
 }
 
 static void uncount_work(mfut_stream *stream)
@@ -24,7 +28,7 @@ static void uncount_work(mfut_stream *stream)
     stream->unfinished--;
     stream->device->unfinished--;
     if (atomic_fetch_sub(&unfinished, 1) == 1)
-        mfut_ext_count_server(-1, false);
+        mfi_source_stop(&devices);
 }
 
 void mfi_fault_set(struct fault *fault, int code, const char *what, const mfut_device *device)
@@ -89,10 +93,10 @@ static void settle_fault(struct work *work, int event_code)
 
 static void put_block_back(void *block)
 {
-    mfut_ext_pause pause;
-    mfi_devices_lock(&pause);
+    struct dispatch_frame deferral;
+    mfi_devices_lock(&deferral);
     mfi_block_put(block);
-    mfi_devices_unlock(&pause);
+    mfi_devices_unlock(&deferral);
 }
 
 static void end_future(struct work *work)
@@ -100,17 +104,18 @@ static void end_future(struct work *work)
     const struct fault *fault = &work->fault;
     struct block *block = work->blocks;
     if (fault->code)
-        mfut_ext_put_error(work->future, fault->code, "%s",
-                           fault->message ? fault->message : mfut_strerror(fault->code));
+        work->future->outcome = mfi_outcome_format(
+            fault->code, "%s", fault->message ? fault->message : mfut_strerror(fault->code));
     else if (work->result_size == 0)
-        mfut_ext_put_bytes(work->future, NULL, 0);
-    else if (mfut_ext_put_value(
-                 work->future,
-                 &(mfut_ext_value){NULL, block->memory, work->result_size, block, put_block_back}))
+        work->future->outcome = outcome_empty();
+    else
+        work->future->outcome = mfi_outcome_of_owned(
+            &(struct owned_value){NULL, block->memory, work->result_size, block, put_block_back});
+    if (work->result_size && work->future->outcome.code == 0)
         work->blocks = block->next;
     if (work->future_is_private)
-        mfut_ext_excuse_error(work->future);
-    mfut_ext_end(work->future);
+        outcome_note_seen(&work->future->outcome);
+    future_end(work->future);
 }
 
 static void let_go(struct work *work)
@@ -128,7 +133,7 @@ static void let_go(struct work *work)
     free(work->host.fault.message);
     free(work->scratch);
     if (work->holds_slot)
-        mfut_ext_throttle_give_back(device->throttle);
+        mfi_throttle_give_back(device->throttle);
     mfi_work_release(work);
 }
 
@@ -142,8 +147,8 @@ static bool finish_stream(mfut_stream *stream)
         settle_fault(work, code);
         work->finished = any = true;
         if (work->traced_from)
-            mfut_ext_trace_span("device", work->title, stream->device->name, work->fault.code,
-                                work->traced_from);
+            mfi_trace_span("device", work->title, stream->device->name, work->fault.code,
+                           work->traced_from);
         if (work->future)
             end_future(work);
         let_go(work);
@@ -161,62 +166,61 @@ bool mfi_finish_works(mfut_device *device)
         STAILQ_REMOVE_HEAD(&device->waiters, link);
         mfut_future *f = waiter->future;
         waiter->future = NULL;
-        mfut_ext_put_bytes(f, NULL, 0);
-        mfut_ext_end(f);
+        f->outcome = outcome_empty();
+        future_end(f);
     }
     return any;
 }
 
-bool mfi_await_any_work(mfut_device *device, mfut_ext_pause *pause)
+bool mfi_await_any_work(mfut_device *device, struct dispatch_frame *deferral)
 {
-    static const mfut_ext_work_type type = {.kind = "end of any device work"};
-    struct work_waiter waiter = {.future =
-                                     device->unfinished ? mfut_ext_prepare(&type, NULL) : NULL};
+    static const struct producer_type type = {.kind = "end of any device work",
+                                              .dispose = mfi_producer_free};
+    struct work_waiter waiter = {.future = device->unfinished ? future_of_type(&type) : NULL};
     mfut_future *f = NULL;
     if (!waiter.future)
         return false;
-    mfut_ext_start(waiter.future, &f);
+    future_publish(waiter.future, &f);
     STAILQ_INSERT_TAIL(&device->waiters, &waiter, link);
-    mfi_devices_unlock(pause);
+    mfi_devices_unlock(deferral);
     int code = mfut_wait(f);
-    mfi_devices_lock(pause);
+    mfi_devices_lock(deferral);
     if (waiter.future) {
         STAILQ_REMOVE(&device->waiters, &waiter, work_waiter, link);
-        mfut_ext_put_bytes(f, NULL, 0);
-        mfut_ext_end(f);
+        f->outcome = outcome_empty();
+        future_end(f);
     }
     mfut_release(f);
     return code == 0;
 }
 
-static bool poll_devices(mfut_ext_source *source)
+static bool poll_devices(struct progress_source *source, const struct pass *pass, size_t budget)
 {
-    (void)source;
-    mfut_ext_pause pause;
-    if (atomic_load_explicit(&unfinished, memory_order_relaxed) == 0 ||
-        !mfi_devices_try_lock(&pause))
+    (void)source, (void)pass, (void)budget;
+    struct dispatch_frame deferral;
+    if (!mfi_devices_try_lock(&deferral))
         return false;
     bool any = false;
     for (mfut_device *device = mfi_open_devices(); device; device = device->next)
         any |= mfi_finish_works(device);
-    mfi_devices_unlock(&pause);
+    mfi_devices_unlock(&deferral);
     return any;
 }
 
 /* The marks are for kernels that only the program knows of. Devices stay open, and tensors valid.
  */
-static void stop_devices(mfut_ext_source *source)
+static void stop_devices(struct progress_source *source)
 {
     (void)source;
-    mfut_ext_pause pause;
-    mfi_devices_lock(&pause);
+    struct dispatch_frame deferral;
+    mfi_devices_lock(&deferral);
     for (mfut_device *device = mfi_open_devices(); device; device = device->next)
         for (mfut_stream *stream = device->streams; stream; stream = stream->next)
             if (stream->started)
                 (void)mfi_mark("mfut_finalize", stream, NULL, NULL);
     while (atomic_load(&unfinished))
         for (mfut_device *device = mfi_open_devices(); device; device = device->next)
-            if (!mfi_await_any_work(device, &pause))
+            if (!mfi_await_any_work(device, &deferral))
                 mfi_finish_works(device);
     for (mfut_device *device = mfi_open_devices(); device; device = device->next) {
         for (mfut_stream *stream = device->streams; stream; stream = stream->next)
@@ -224,16 +228,18 @@ static void stop_devices(mfut_ext_source *source)
         mfi_empty_caches(device);
         mfut_throttle *throttle = device->throttle;
         device->throttle = NULL;
-        mfi_devices_unlock(&pause);
+        mfi_devices_unlock(&deferral);
         if (throttle)
-            mfut_ext_throttle_drop(throttle);
-        mfi_devices_lock(&pause);
+            mfi_throttle_drop(throttle);
+        mfi_devices_lock(&deferral);
     }
-    mfi_devices_unlock(&pause);
+    mfi_devices_unlock(&deferral);
 }
+
+static struct progress_source devices = {poll_devices, .close = stop_devices,
+                                         .urgency = POLL_AT_LEISURE};
 
 void mfi_join_progress(void)
 {
-    static mfut_ext_source source = {.poll = poll_devices, .finalize = stop_devices};
-    mfut_ext_add_source(&source);
+    mfi_source_add(&devices);
 }

@@ -1,5 +1,6 @@
 #include "device/lane.h"
 
+#include "base/thread.h"
 #include "device/device.h"
 
 struct lane {
@@ -36,7 +37,7 @@ int mfi_lane_create(struct lane **lane)
         return MFUT_ERR_NOMEM;
     *made = (struct lane){.mutex = PTHREAD_MUTEX_INITIALIZER, .changed = PTHREAD_COND_INITIALIZER};
     STAILQ_INIT(&made->errands);
-    int error = mfut_ext_start_thread(&made->thread, run_errands, made);
+    int error = mfi_start_thread(&made->thread, NULL, "mfut stream", run_errands, made);
     if (error) {
         free(made);
         return mfut_backend_fail(MFUT_ERR_LIMIT, "the system refused a thread: %s",

@@ -7,24 +7,24 @@
 
 static pthread_mutex_t mutex = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
 
-void mfi_devices_lock(mfut_ext_pause *pause)
+void mfi_devices_lock(struct dispatch_frame *deferral)
 {
-    mfut_ext_pause_callbacks(pause);
+    defer_begin(deferral);
     pthread_mutex_lock(&mutex);
 }
 
-bool mfi_devices_try_lock(mfut_ext_pause *pause)
+bool mfi_devices_try_lock(struct dispatch_frame *deferral)
 {
     if (pthread_mutex_trylock(&mutex) != 0)
         return false;
-    mfut_ext_pause_callbacks(pause);
+    defer_begin(deferral);
     return true;
 }
 
-void mfi_devices_unlock(mfut_ext_pause *pause)
+void mfi_devices_unlock(struct dispatch_frame *deferral)
 {
     pthread_mutex_unlock(&mutex);
-    mfut_ext_resume_callbacks(pause);
+    defer_end(deferral);
 }
 
 static _Thread_local char reason[REASON_SIZE];
@@ -55,7 +55,7 @@ int mfi_backend_failed(const char *call, const mfut_device *device, const char *
 
 void mfut_backend_wake(void)
 {
-    mfut_ext_wake();
+    eventcount_notify(&mfi_progress_events);
 }
 
 enum { ENTERED, OUTER, NATIVE_OUTER };

@@ -1,6 +1,7 @@
 #include "device/memory.h"
 
 #include "device/work.h"
+#include "exec/throttle.h"
 
 enum { SMALLEST_BLOCK = 256, STEPS = 8 };
 
@@ -115,12 +116,12 @@ int mfi_block_try(const char *call, mfut_device *device, size_t size, bool on_ho
 }
 
 int mfi_block_get(const char *call, mfut_device *device, size_t size, bool on_host,
-                  mfut_ext_pause *pause, struct block **block)
+                  struct dispatch_frame *deferral, struct block **block)
 {
     bool can_fit = on_host || size <= device->memory_limit;
     int code = mfi_block_try(call, device, size, on_host, block);
     for (bool waited = true; code == MFUT_ERR_NOMEM && can_fit && waited;) {
-        waited = mfi_await_any_work(device, pause);
+        waited = mfi_await_any_work(device, deferral);
         code = mfi_block_try(call, device, size, on_host, block);
     }
     return code;
@@ -146,11 +147,11 @@ int mfut_device_empty_cache(mfut_device *device)
 {
     if (!device)
         return fail_null(__func__, "the device");
-    mfut_ext_pause pause;
-    mfi_devices_lock(&pause);
+    struct dispatch_frame deferral;
+    mfi_devices_lock(&deferral);
     mfi_finish_works(device);
     mfi_empty_caches(device);
-    mfi_devices_unlock(&pause);
+    mfi_devices_unlock(&deferral);
     return 0;
 }
 
@@ -158,13 +159,13 @@ int mfut_device_limit_memory(mfut_device *device, size_t bytes)
 {
     if (!device)
         return fail_null(__func__, "the device");
-    mfut_ext_pause pause;
-    mfi_devices_lock(&pause);
+    struct dispatch_frame deferral;
+    mfi_devices_lock(&deferral);
     device->memory_limit = bytes ? bytes : MFUT_UNLIMITED;
     if (device->throttle)
-        mfut_ext_throttle_limit_bytes(device->throttle, device->memory_limit);
+        mfi_throttle_limit_bytes(device->throttle, device->memory_limit);
     if (device->memory.in_use + device->memory.cached > device->memory_limit)
         empty_cache(&device->memory);
-    mfi_devices_unlock(&pause);
+    mfi_devices_unlock(&deferral);
     return 0;
 }

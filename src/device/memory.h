@@ -20,7 +20,7 @@ int mfi_block_try(const char *call, mfut_device *device, size_t size, bool on_ho
 
 /* The same, but while there is no memory it lets go of the lock to wait for work in flight. */
 int mfi_block_get(const char *call, mfut_device *device, size_t size, bool on_host,
-                  mfut_ext_pause *pause, struct block **block);
+                  struct dispatch_frame *deferral, struct block **block);
 
 /* The block may be NULL. */
 void mfi_block_put(struct block *block);

@@ -5,7 +5,7 @@
 #include <limits.h>
 
 struct message {
-    mfut_ext_hook cleanup;
+    struct embedded_callback cleanup;
     int count;
     MPI_Datatype type;
     int rank, tag;
@@ -44,16 +44,16 @@ static MPI_Datatype mpi_type_of(DLDataType type)
 
 static void free_message(struct message *message)
 {
-    mfut_ext_pause pause;
-    mfi_devices_lock(&pause);
+    struct dispatch_frame deferral;
+    mfi_devices_lock(&deferral);
     mfut_release(message->first);
     mfi_block_put(message->block);
     mfi_tensor_release(message->tensor);
-    mfi_devices_unlock(&pause);
+    mfi_devices_unlock(&deferral);
     free(message);
 }
 
-static void clean_up(mfut_ext_hook *hook)
+static void clean_up(struct embedded_callback *hook)
 {
     free_message(container_of(hook, struct message, cleanup));
 }
@@ -63,7 +63,7 @@ static int new_message(const char *call, const mfut_tensor *t, int rank, int tag
 {
     if (!t)
         return fail_null(call, "the tensor");
-    int code = mfut_ext_require(call, MFUT_EXT_MAY_START_MPI);
+    int code = check_may_start_mpi(call);
     if (code)
         return code;
     MPI_Datatype type = mpi_type_of(t->view.dtype);
@@ -84,18 +84,18 @@ static int new_message(const char *call, const mfut_tensor *t, int rank, int tag
 }
 
 /* Has `last`, if the message got that far, free it; hands that out; and unlocks. */
-static int conclude(int code, struct message *message, mfut_future *last, mfut_ext_pause *pause,
-                    mfut_future **f)
+static int conclude(int code, struct message *message, mfut_future *last,
+                    struct dispatch_frame *deferral, mfut_future **f)
 {
     if (code)
         free_message(message);
     else
-        mfut_ext_watch(last, &message->cleanup);
+        mfi_callback_attach(last, &message->cleanup);
     if (f && !code)
         *f = last;
     else
         mfut_release(last);
-    mfi_devices_unlock(pause);
+    mfi_devices_unlock(deferral);
     return code;
 }
 
@@ -120,12 +120,12 @@ int mfut_tensor_isend(mfut_tensor *t, int dest, int tag, MPI_Comm comm, mfut_fut
     int code = new_message(__func__, t, dest, tag, comm, &message);
     if (code)
         return code;
-    mfut_ext_pause pause;
-    mfi_devices_lock(&pause);
-    code = mfi_tensor_read(__func__, t, mfi_current_stream(t->device), &pause, &message->first);
+    struct dispatch_frame deferral;
+    mfi_devices_lock(&deferral);
+    code = mfi_tensor_read(__func__, t, mfi_current_stream(t->device), &deferral, &message->first);
     if (!code)
         code = mfut_then(message->first, send_elements, message, &sent);
-    return conclude(code, message, sent, &pause, f);
+    return conclude(code, message, sent, &deferral, f);
 }
 
 static int end_as_receive(mfut_future *copied, mfut_future *result, void *received)
@@ -138,14 +138,14 @@ static int end_as_receive(mfut_future *copied, mfut_future *result, void *receiv
 static int start_copy(struct message *message, mfut_future **copied)
 {
     struct work *work = NULL;
-    mfut_ext_pause pause;
-    mfi_devices_lock(&pause);
+    struct dispatch_frame deferral;
+    mfi_devices_lock(&deferral);
     int code = mfi_work_begin("mfut_tensor_irecv", message->stream, 1, &work);
     if (!code) {
         code = mfi_work_fill(work, 0, message->tensor, message->block, copied);
         message->block = NULL;
     }
-    mfi_devices_unlock(&pause);
+    mfi_devices_unlock(&deferral);
     return code;
 }
 
@@ -187,31 +187,31 @@ int mfut_tensor_irecv(mfut_tensor *t, int source, int tag, MPI_Comm comm, mfut_f
     int code = new_message(__func__, t, source, tag, comm, &message);
     if (code)
         return code;
-    mfut_ext_pause pause;
-    mfi_devices_lock(&pause);
+    struct dispatch_frame deferral;
+    mfi_devices_lock(&deferral);
     message->tensor = t;
     t->references++;
     message->stream = mfi_current_stream(t->device);
     code = mfi_ensure_throttle(__func__, t->device);
     if (!code)
-        code = mfi_block_get(__func__, t->device, t->size, true, &pause, &message->block);
+        code = mfi_block_get(__func__, t->device, t->size, true, &deferral, &message->block);
     if (!code)
         code = mfut_create(&gate);
     if (!code)
         code = mfut_then(gate, copy_to_device, message, &received);
     if (code) {
         mfut_release(gate);
-        return conclude(code, message, NULL, &pause, f);
+        return conclude(code, message, NULL, &deferral, f);
     }
-    mfi_devices_unlock(&pause); /* MPI may run the application's error handler */
+    mfi_devices_unlock(&deferral); /* MPI may run the application's error handler */
     code = mfut_irecv(message->block->memory, message->count, message->type, source, tag, comm,
                       &message->first);
-    mfi_devices_lock(&pause);
+    mfi_devices_lock(&deferral);
     if (code)
         (void)mfut_set_result(gate, NULL, 0);
     else
         (void)mfut_set_from(gate, message->first);
     mfut_release(gate);
-    (void)conclude(0, message, received, &pause, code ? NULL : f);
+    (void)conclude(0, message, received, &deferral, code ? NULL : f);
     return code;
 }

@@ -1,4 +1,5 @@
 /* Backends by name, plugins, and opening devices. */
+#include "base/options.h"
 #include "device/admission.h"
 #include "device/stream.h"
 
@@ -78,7 +79,7 @@ static int read_table(const char *call, const mfut_backend *given, mfut_backend 
         return fail(MFUT_ERR_ARG,
                     "%s: the table is of ABI %u, and this mfut has %d; build the backend again",
                     call, (unsigned)given->abi, MFUT_BACKEND_ABI);
-    int code = mfut_ext_read_options(call, given, table, sizeof *table);
+    int code = mfi_read_options(call, given, table, sizeof *table);
     if (code)
         return code;
     size_t length = table->name ? strspn(table->name, letters) : 0;
@@ -137,12 +138,12 @@ static int add_builtin_backends(const char *call)
 
 static int register_backend(const char *call, const mfut_backend *backend, bool once)
 {
-    mfut_ext_pause pause;
-    mfi_devices_lock(&pause);
+    struct dispatch_frame deferral;
+    mfi_devices_lock(&deferral);
     int code = add_builtin_backends(call);
     if (!code)
         code = add_backend(call, backend, once);
-    mfi_devices_unlock(&pause);
+    mfi_devices_unlock(&deferral);
     return code;
 }
 
@@ -220,11 +221,11 @@ int mfut_device_count(const char *backend, int *count)
     if (!backend || !count)
         return fail_null(__func__, backend ? "the place for the count" : "the backend's name");
     struct registration *known = NULL;
-    mfut_ext_pause pause;
-    mfi_devices_lock(&pause);
+    struct dispatch_frame deferral;
+    mfi_devices_lock(&deferral);
     int code = count_devices(__func__, backend, strlen(backend), &known);
     *count = code ? 0 : known->count;
-    mfi_devices_unlock(&pause);
+    mfi_devices_unlock(&deferral);
     return code;
 }
 
@@ -277,16 +278,16 @@ int mfut_device_get(const char *name, mfut_device **device)
         *device = NULL;
     if (!name || !device)
         return fail_null(__func__, name ? "the place for the device" : "the name");
-    int code = mfut_ext_require(__func__, MFUT_EXT_RUNNING);
+    int code = check_running(__func__);
     if (code)
         return code;
     mfut_device *found = NULL;
-    mfut_ext_pause pause;
-    mfi_devices_lock(&pause);
+    struct dispatch_frame deferral;
+    mfi_devices_lock(&deferral);
     code = find_device(__func__, name, &found);
     if (!code)
         code = mfi_ensure_throttle(__func__, found);
-    mfi_devices_unlock(&pause);
+    mfi_devices_unlock(&deferral);
     *device = code ? NULL : found;
     return code;
 }

@@ -20,7 +20,7 @@ mfut_stream *mfi_stream_add(mfut_device *device, enum stream_role role)
 int mfi_stream_start(const char *call, mfut_stream *stream)
 {
     mfut_device *device = stream->device;
-    int code = stream->started ? 0 : mfut_ext_require(call, MFUT_EXT_RUNNING);
+    int code = stream->started ? 0 : check_running(call);
     if (stream->started || code)
         return code;
     ON_DEVICE(device, code, code = device->backend->stream_create(device->native, &stream->native));
@@ -194,11 +194,11 @@ int mfut_stream_create(mfut_device *device, mfut_stream **stream)
         *stream = NULL;
     if (!device || !stream)
         return fail_null(__func__, device ? "the place for the stream" : "the device");
-    int code = mfut_ext_require(__func__, MFUT_EXT_RUNNING);
+    int code = check_running(__func__);
     if (code)
         return code;
-    mfut_ext_pause pause;
-    mfi_devices_lock(&pause);
+    struct dispatch_frame deferral;
+    mfi_devices_lock(&deferral);
     mfut_stream *made = reuse_or_add(device);
     code = made ? mfi_stream_start(__func__, made) : fail_nomem(__func__);
     if (!code) {
@@ -206,7 +206,7 @@ int mfut_stream_create(mfut_device *device, mfut_stream **stream)
         made->first_unreported = made->next_number;
         *stream = made;
     }
-    mfi_devices_unlock(&pause);
+    mfi_devices_unlock(&deferral);
     return code;
 }
 
@@ -215,23 +215,23 @@ void mfut_stream_release(mfut_stream *stream)
 {
     if (!stream)
         return;
-    mfut_ext_pause pause;
-    mfi_devices_lock(&pause);
+    struct dispatch_frame deferral;
+    mfi_devices_lock(&deferral);
     if (stream->role == STREAM_CREATED &&
         (!stream->started || mfi_mark(__func__, stream, NULL, NULL) == 0))
         stream->role = STREAM_RELEASED;
-    mfi_devices_unlock(&pause);
+    mfi_devices_unlock(&deferral);
 }
 
 void *mfut_stream_native(mfut_stream *stream)
 {
     if (!stream)
         return NULL;
-    mfut_ext_pause pause;
-    mfi_devices_lock(&pause);
+    struct dispatch_frame deferral;
+    mfi_devices_lock(&deferral);
     void *native = mfi_stream_start(__func__, stream) == 0 ? stream->native : NULL;
     mfi_note_use_by_launch(stream);
-    mfi_devices_unlock(&pause);
+    mfi_devices_unlock(&deferral);
     return native;
 }
 
@@ -241,18 +241,18 @@ int mfut_stream_future(mfut_stream *stream, mfut_future **f)
         *f = NULL;
     if (!stream)
         return fail_null(__func__, "the stream");
-    int code = mfut_ext_require(__func__, MFUT_EXT_RUNNING);
+    int code = check_running(__func__);
     if (code)
         return code;
     mfut_future *made = NULL;
-    mfut_ext_pause pause;
-    mfi_devices_lock(&pause);
+    struct dispatch_frame deferral;
+    mfi_devices_lock(&deferral);
     code = mfi_mark(__func__, stream, &stream->first_unreported, &made);
     if (f)
         *f = made;
     else
         mfut_release(made);
-    mfi_devices_unlock(&pause);
+    mfi_devices_unlock(&deferral);
     return code;
 }
 
@@ -260,16 +260,16 @@ int mfut_stream_call(mfut_stream *stream, mfut_host_fn *fn, void *arg)
 {
     if (!stream || !fn)
         return fail_null(__func__, stream ? "the function" : "the stream");
-    int code = mfut_ext_require(__func__, MFUT_EXT_RUNNING);
+    int code = check_running(__func__);
     if (code)
         return code;
     struct work *work = NULL;
-    mfut_ext_pause pause;
-    mfi_devices_lock(&pause);
+    struct dispatch_frame deferral;
+    mfi_devices_lock(&deferral);
     code = mfi_work_begin(__func__, stream, 0, &work);
     if (!code)
         code = mfi_work_commit(work, mfi_work_call(work, "a host function", fn, arg));
     mfi_note_use_by_launch(stream);
-    mfi_devices_unlock(&pause);
+    mfi_devices_unlock(&deferral);
     return code;
 }

@@ -59,12 +59,12 @@ int mfi_tensor_new(const char *call, mfut_device *device, DLDataType type, int n
 }
 
 int mfi_tensor_like(const char *call, mfut_device *device, const DLTensor *model,
-                    mfut_ext_pause *pause, mfut_tensor **t)
+                    struct dispatch_frame *deferral, mfut_tensor **t)
 {
     mfut_tensor *made = NULL;
     int code = mfi_tensor_new(call, device, model->dtype, model->ndim, model->shape, &made);
     if (!code)
-        code = mfi_block_get(call, device, made->size, false, pause, &made->block);
+        code = mfi_block_get(call, device, made->size, false, deferral, &made->block);
     if (code) {
         free(made);
         return code;
@@ -74,7 +74,7 @@ int mfi_tensor_like(const char *call, mfut_device *device, const DLTensor *model
     return 0;
 }
 
-static void delete_foreign(mfut_ext_hook *hook)
+static void delete_foreign(struct embedded_callback *hook)
 {
     mfut_tensor *t = container_of(hook, mfut_tensor, deletion);
     t->foreign->deleter(t->foreign);
@@ -113,7 +113,7 @@ void mfi_tensor_release(mfut_tensor *t)
     mfi_block_put(t->block);
     if (t->foreign && t->foreign->deleter) {
         t->deletion.run = delete_foreign;
-        mfut_ext_schedule(&t->deletion);
+        mfi_callback_schedule(&t->deletion);
     } else {
         free(t);
     }
@@ -227,12 +227,12 @@ static int declare(const char *call, mfut_tensor *t, mfut_stream *stream, bool w
 {
     if (!t || !stream)
         return fail_null(call, t ? "the stream" : "the tensor");
-    mfut_ext_pause pause;
-    mfi_devices_lock(&pause);
+    struct dispatch_frame deferral;
+    mfi_devices_lock(&deferral);
     int code = mfi_tensor_declare(call, t, stream, writes);
     if (!code && view)
         *view = t->view;
-    mfi_devices_unlock(&pause);
+    mfi_devices_unlock(&deferral);
     return code;
 }
 
@@ -249,10 +249,10 @@ int mfut_tensor_use_readonly(mfut_tensor *t, mfut_stream *stream, DLTensor *view
 mfut_tensor *mfut_tensor_retain(mfut_tensor *t)
 {
     if (t) {
-        mfut_ext_pause pause;
-        mfi_devices_lock(&pause);
+        struct dispatch_frame deferral;
+        mfi_devices_lock(&deferral);
         t->references++;
-        mfi_devices_unlock(&pause);
+        mfi_devices_unlock(&deferral);
     }
     return t;
 }
@@ -260,10 +260,10 @@ mfut_tensor *mfut_tensor_retain(mfut_tensor *t)
 void mfut_tensor_release(mfut_tensor *t)
 {
     if (t) {
-        mfut_ext_pause pause;
-        mfi_devices_lock(&pause);
+        struct dispatch_frame deferral;
+        mfi_devices_lock(&deferral);
         mfi_tensor_release(t);
-        mfi_devices_unlock(&pause);
+        mfi_devices_unlock(&deferral);
     }
 }
 

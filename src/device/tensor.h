@@ -27,7 +27,7 @@ struct mfut_tensor {
     DLManagedTensor *foreign; /* another library's */
     struct use *uses;
     struct work *writer; /* the last, with a reference; or NULL */
-    mfut_ext_hook deletion;
+    struct embedded_callback deletion;
 };
 
 /* A tensor with no memory yet. */
@@ -36,7 +36,7 @@ int mfi_tensor_new(const char *call, mfut_device *device, DLDataType type, int n
 
 /* A tensor of that type and shape, with memory, for which it may let go of the lock. */
 int mfi_tensor_like(const char *call, mfut_device *device, const DLTensor *model,
-                    mfut_ext_pause *pause, mfut_tensor **t);
+                    struct dispatch_frame *deferral, mfut_tensor **t);
 
 /* The tensor may be NULL. */
 void mfi_tensor_release(mfut_tensor *t);
@@ -54,8 +54,8 @@ int mfi_tensor_declare(const char *call, mfut_tensor *t, mfut_stream *stream, bo
 /* transfer.c */
 
 /* As mfut_tensor_read, on a given stream. It may let go of the lock. */
-int mfi_tensor_read(const char *call, mfut_tensor *t, mfut_stream *stream, mfut_ext_pause *pause,
-                    mfut_future **bytes);
+int mfi_tensor_read(const char *call, mfut_tensor *t, mfut_stream *stream,
+                    struct dispatch_frame *deferral, mfut_future **bytes);
 
 /* Commits a work, which has failed if `code` says so, as one that overwrites t. If there is a block
  * on the host, the work keeps it and copies from it. `f` may be NULL for no future. */

@@ -17,17 +17,18 @@ int mfi_work_fill(struct work *work, int code, mfut_tensor *t, struct block *blo
     return code;
 }
 
-static int upload(const char *call, mfut_tensor *t, const void *host_data, mfut_ext_pause *pause)
+static int upload(const char *call, mfut_tensor *t, const void *host_data,
+                  struct dispatch_frame *deferral)
 {
     struct block *block = NULL;
     struct work *work = NULL;
-    int code = mfi_block_get(call, t->device, t->size, true, pause, &block);
+    int code = mfi_block_get(call, t->device, t->size, true, deferral, &block);
     if (code)
         return code;
-    mfi_devices_unlock(pause);
+    mfi_devices_unlock(deferral);
     memcpy(block->memory, host_data, t->size);
-    mfi_devices_lock(pause);
-    code = mfi_work_admit(call, mfi_current_stream(t->device), 1, pause, &work);
+    mfi_devices_lock(deferral);
+    code = mfi_work_admit(call, mfi_current_stream(t->device), 1, deferral, &work);
     if (!code)
         return mfi_work_fill(work, 0, t, block, NULL);
     mfi_block_put(block);
@@ -35,13 +36,13 @@ static int upload(const char *call, mfut_tensor *t, const void *host_data, mfut_
 }
 
 /* Hands out a tensor, or lets go of it, and unlocks. */
-static int conclude(int code, mfut_tensor *made, mfut_ext_pause *pause, mfut_tensor **t)
+static int conclude(int code, mfut_tensor *made, struct dispatch_frame *deferral, mfut_tensor **t)
 {
     if (code)
         mfi_tensor_release(made);
     else
         *t = made;
-    mfi_devices_unlock(pause);
+    mfi_devices_unlock(deferral);
     return code;
 }
 
@@ -54,18 +55,18 @@ int mfut_tensor_create(mfut_device *device, DLDataType type, int ndim, const int
         return fail_null(__func__, device ? "the place for the new tensor" : "the device");
     const DLTensor model = {.ndim = ndim, .dtype = type, .shape = (int64_t *)(uintptr_t)shape};
     mfut_tensor *made = NULL;
-    mfut_ext_pause pause;
-    mfi_devices_lock(&pause);
-    int code = mfi_tensor_like(__func__, device, &model, &pause, &made);
+    struct dispatch_frame deferral;
+    mfi_devices_lock(&deferral);
+    int code = mfi_tensor_like(__func__, device, &model, &deferral, &made);
     bool fills = !code && host_data && made->size > 0;
     if (fills && is_cpu(device)) { /* no stream uses a new tensor's memory */
-        mfi_devices_unlock(&pause);
+        mfi_devices_unlock(&deferral);
         memcpy(made->view.data, host_data, made->size);
-        mfi_devices_lock(&pause);
+        mfi_devices_lock(&deferral);
     } else if (fills) {
-        code = upload(__func__, made, host_data, &pause);
+        code = upload(__func__, made, host_data, &deferral);
     }
-    return conclude(code, made, &pause, t);
+    return conclude(code, made, &deferral, t);
 }
 
 /* Adds to a work the reading of t into a block on the host. */
@@ -76,15 +77,15 @@ static int download(struct work *work, mfut_tensor *t, const struct block *block
                 : mfi_work_copy(work, MFUT_DEVICE_TO_HOST, block->memory, t->view.data, t->size);
 }
 
-int mfi_tensor_read(const char *call, mfut_tensor *t, mfut_stream *stream, mfut_ext_pause *pause,
-                    mfut_future **bytes)
+int mfi_tensor_read(const char *call, mfut_tensor *t, mfut_stream *stream,
+                    struct dispatch_frame *deferral, mfut_future **bytes)
 {
     struct block *block = NULL;
     struct work *work = NULL;
-    int code = mfi_work_admit(call, stream, 1, pause, &work);
+    int code = mfi_work_admit(call, stream, 1, deferral, &work);
     if (code)
         return code;
-    code = mfi_block_get(call, t->device, t->size, true, pause, &block);
+    code = mfi_block_get(call, t->device, t->size, true, deferral, &block);
     if (!code) {
         work_keep_block(work, block);
         work->result_size = t->size;
@@ -102,10 +103,10 @@ int mfut_tensor_read(mfut_tensor *t, mfut_future **bytes)
         *bytes = NULL;
     if (!t)
         return fail_null(__func__, "the tensor");
-    mfut_ext_pause pause;
-    mfi_devices_lock(&pause);
-    int code = mfi_tensor_read(__func__, t, mfi_current_stream(t->device), &pause, bytes);
-    mfi_devices_unlock(&pause);
+    struct dispatch_frame deferral;
+    mfi_devices_lock(&deferral);
+    int code = mfi_tensor_read(__func__, t, mfi_current_stream(t->device), &deferral, bytes);
+    mfi_devices_unlock(&deferral);
     return code;
 }
 
@@ -122,13 +123,14 @@ static int copy_within(struct work *work, mfut_tensor *from, mfut_tensor *to)
 
 /* The target's work keeps the block, and does not finish before the source's. The block is from the
  * device that is not the cpu, whose copies care. */
-static int copy_across(struct work *work, mfut_tensor *from, mfut_tensor *to, mfut_ext_pause *pause)
+static int copy_across(struct work *work, mfut_tensor *from, mfut_tensor *to,
+                       struct dispatch_frame *deferral)
 {
     const char *call = work->call;
     struct block *block = NULL;
     struct work *reading = NULL;
     int code = mfi_block_get(call, is_cpu(from->device) ? to->device : from->device, to->size, true,
-                             pause, &block);
+                             deferral, &block);
     if (!code)
         code = mfi_work_begin(call, mfi_current_stream(from->device), 1, &reading);
     if (!code) {
@@ -154,18 +156,18 @@ int mfut_tensor_to(mfut_tensor *t, mfut_device *device, mfut_tensor **out)
     *out = NULL;
     mfut_tensor *made = NULL;
     struct work *work = NULL;
-    mfut_ext_pause pause;
-    mfi_devices_lock(&pause);
+    struct dispatch_frame deferral;
+    mfi_devices_lock(&deferral);
     int code = mfi_ensure_throttle(__func__, t->device);
     if (!code)
-        code = mfi_work_admit(__func__, mfi_current_stream(device), 2, &pause, &work);
+        code = mfi_work_admit(__func__, mfi_current_stream(device), 2, &deferral, &work);
     if (code)
-        return conclude(code, NULL, &pause, out);
-    code = mfi_tensor_like(__func__, device, &t->view, &pause, &made);
+        return conclude(code, NULL, &deferral, out);
+    code = mfi_tensor_like(__func__, device, &t->view, &deferral, &made);
     if (code)
         code = mfi_work_commit(work, code);
     else
-        code =
-            t->device == device ? copy_within(work, t, made) : copy_across(work, t, made, &pause);
-    return conclude(code, made, &pause, out);
+        code = t->device == device ? copy_within(work, t, made)
+                                   : copy_across(work, t, made, &deferral);
+    return conclude(code, made, &deferral, out);
 }

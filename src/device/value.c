@@ -1,6 +1,9 @@
 /* Tensors as the value of a future, and the hooks through which the core heeds their events. */
+#include "compose/pending_work.h"
 #include "device/admission.h"
 #include "device/tensor.h"
+#include "future/read.h"
+#include "future/set.h"
 
 struct bundle {
     mfut_future *finished;
@@ -20,8 +23,8 @@ static mfut_future *finished(void *owned)
  * frame, the streams are a callback's. The mark makes such a stream count as busy. */
 static void follow_marks(const struct bundle *bundle, void **frame)
 {
-    mfut_ext_pause pause;
-    mfi_devices_lock(&pause);
+    struct dispatch_frame deferral;
+    mfi_devices_lock(&deferral);
     for (size_t i = 0; i < bundle->mark_count; i++) {
         const struct work *mark = bundle->marks[i];
         mfut_device *device = mark->stream->device;
@@ -29,7 +32,7 @@ static void follow_marks(const struct bundle *bundle, void **frame)
         if (mfi_stream_follow("a wait", stream, mark) == 0 && frame && !mark->finished)
             (void)mfi_mark("a callback", stream, NULL, NULL);
     }
-    mfi_devices_unlock(&pause);
+    mfi_devices_unlock(&deferral);
 }
 
 static void order(void *owned)
@@ -44,10 +47,10 @@ static void enter(void *owned, void **frame)
 
 static void leave(void *frame)
 {
-    mfut_ext_pause pause;
-    mfi_devices_lock(&pause);
+    struct dispatch_frame deferral;
+    mfi_devices_lock(&deferral);
     mfi_streams_leave(frame);
-    mfi_devices_unlock(&pause);
+    mfi_devices_unlock(&deferral);
 }
 
 static int fetch_bytes(void *owned, mfut_future **bytes)
@@ -56,24 +59,24 @@ static int fetch_bytes(void *owned, mfut_future **bytes)
     const struct bundle *bundle = owned;
     if (bundle->count != 1)
         return fail(MFUT_ERR_TYPE, "%s: the value has %zu tensors, not one", call, bundle->count);
-    mfut_ext_pause pause;
-    mfi_devices_lock(&pause);
+    struct dispatch_frame deferral;
+    mfi_devices_lock(&deferral);
     mfut_stream *stream = mfi_pooled_stream(bundle->tensors[0]->device);
     int code = mfi_stream_follow(call, stream, bundle->marks[0]);
     if (!code)
-        code = mfi_tensor_read(call, bundle->tensors[0], stream, &pause, bytes);
-    mfi_devices_unlock(&pause);
+        code = mfi_tensor_read(call, bundle->tensors[0], stream, &deferral, bytes);
+    mfi_devices_unlock(&deferral);
     return code;
 }
 
-static const mfut_ext_fence fence = {finished, order, enter, leave, fetch_bytes};
-static const mfut_ext_kind bundle_kind = {.name = "tensors", .fence = &fence};
+static const struct pending_work_type pending_work = {finished, order, enter, leave, fetch_bytes};
+static const struct value_kind bundle_kind = {.name = "tensors", .pending_work = &pending_work};
 
 static void free_bundle(void *pointer)
 {
     struct bundle *bundle = pointer;
-    mfut_ext_pause pause;
-    mfi_devices_lock(&pause);
+    struct dispatch_frame deferral;
+    mfi_devices_lock(&deferral);
     for (size_t i = 0; i < bundle->count; i++)
         mfi_tensor_release(bundle->tensors[i]);
     for (size_t i = 0; i < bundle->mark_count; i++) {
@@ -81,7 +84,7 @@ static void free_bundle(void *pointer)
         mfut_release(bundle->futures[i]);
     }
     mfut_release(bundle->finished);
-    mfi_devices_unlock(&pause);
+    mfi_devices_unlock(&deferral);
     free(bundle);
 }
 
@@ -116,8 +119,8 @@ static int fill_bundle(const char *call, struct bundle *bundle, mfut_tensor *con
                        size_t count)
 {
     int code = 0;
-    mfut_ext_pause pause;
-    mfi_devices_lock(&pause);
+    struct dispatch_frame deferral;
+    mfi_devices_lock(&deferral);
     for (; bundle->count < count; bundle->count++) {
         bundle->tensors[bundle->count] = tensors[bundle->count];
         tensors[bundle->count]->references++;
@@ -129,7 +132,7 @@ static int fill_bundle(const char *call, struct bundle *bundle, mfut_tensor *con
         bundle->finished = mfut_retain(bundle->futures[0]);
     else if (!code)
         code = mfut_collect_all(bundle->futures, bundle->mark_count, &bundle->finished);
-    mfi_devices_unlock(&pause);
+    mfi_devices_unlock(&deferral);
     return code;
 }
 
@@ -147,9 +150,9 @@ int mfut_set_tensors(mfut_future *f, mfut_tensor *const tensors[], size_t count)
     bundle->marks = (void *)&bundle->futures[count];
     int code = fill_bundle(__func__, bundle, tensors, count);
     if (!code)
-        return mfut_ext_set_value(
+        return mfi_set_owned(
             __func__, f,
-            &(mfut_ext_value){.kind = &bundle_kind, .owned = bundle, .destroy = free_bundle});
+            &(struct owned_value){.kind = &bundle_kind, .owned = bundle, .destroy = free_bundle});
     free_bundle(bundle);
     return code;
 }
@@ -157,7 +160,7 @@ int mfut_set_tensors(mfut_future *f, mfut_tensor *const tensors[], size_t count)
 int mfut_tensors(const mfut_future *f, mfut_tensor *const **tensors, size_t *count)
 {
     bool done = mfut_done(f);
-    const struct bundle *bundle = done ? mfut_ext_owned(f, &bundle_kind) : NULL;
+    const struct bundle *bundle = done ? mfi_owned_of(f, &bundle_kind) : NULL;
     if (tensors)
         *tensors = bundle ? bundle->tensors : NULL;
     if (count)
@@ -168,6 +171,6 @@ int mfut_tensors(const mfut_future *f, mfut_tensor *const **tensors, size_t *cou
         return fail_null(__func__, "the future");
     if (!done)
         return fail(MFUT_ERR_PENDING, "%s: the future is still pending; wait first", __func__);
-    int code = mfut_ext_code(f);
+    int code = outcome_report(&f->outcome);
     return code ? code : fail(MFUT_ERR_TYPE, "%s: the future holds no tensors", __func__);
 }

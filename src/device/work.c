@@ -15,7 +15,7 @@ int mfi_work_begin(const char *call, mfut_stream *stream, size_t room, struct wo
     *made = (struct work){.references = 1,
                           .call = call,
                           .title = call,
-                          .traced_from = mfut_ext_trace_time(),
+                          .traced_from = trace_time(),
                           .stream = stream,
                           .answers_from = NO_WORK};
     made->tensors = (void *)&made->sources[room];
@@ -59,23 +59,30 @@ int mfi_work_commit(struct work *work, int code)
     return code;
 }
 
-static void describe_work(const mfut_ext_work *work, mfut_ext_description *description)
+struct work_producer {
+    struct producer producer;
+    const mfut_device *device; /* which is never freed */
+    char call[44];
+};
+FITS_IN_CELL(struct work_producer);
+
+static void describe_work(const struct producer *producer, struct description *description)
 {
-    const mfut_device *device = work->owner; /* which is never freed */
-    (void)snprintf(description->detail, sizeof description->detail, " of %s on %s", work->subject,
-                   device->name);
+    const struct work_producer *work = (const struct work_producer *)producer;
+    (void)snprintf(description->detail, sizeof description->detail, " of %s on %s", work->call,
+                   work->device->name);
 }
 
 static mfut_future *prepare_future(const struct work *work)
 {
-    static const mfut_ext_work_type type = {.kind = "device work", .describe = describe_work};
-    mfut_ext_work *facts = NULL;
-    mfut_future *f = mfut_ext_prepare(&type, &facts);
-    if (f) {
-        facts->owner = work->stream->device;
-        *stpncpy(facts->subject, work->call, sizeof facts->subject - 1) = '\0';
-    }
-    return f;
+    static const struct producer_type type = {
+        .kind = "device work", .describe = describe_work, .dispose = mfi_producer_free};
+    struct work_producer *made = producer_create(&type, FLAG_WATCHER_SPARE);
+    if (!made)
+        return NULL;
+    made->device = work->stream->device;
+    *stpncpy(made->call, work->call, sizeof made->call - 1) = '\0';
+    return made->producer.future;
 }
 
 int mfi_work_commit_with_future(struct work *work, int code, mfut_future **handle)
@@ -84,9 +91,9 @@ int mfi_work_commit_with_future(struct work *work, int code, mfut_future **handl
     code = mfi_work_commit(work, code || f ? code : fail_nomem(work->call));
     if (!code) {
         work->future = f;
-        mfut_ext_start(f, handle);
+        future_publish(f, handle);
     } else if (f) {
-        mfut_ext_discard(f);
+        producer_discard(f->producer);
     }
     return code;
 }
@@ -163,7 +170,7 @@ static void run_behind_gate(struct errand *errand)
     call_host_function(work);
     ON_DEVICE_REGARDLESS(device, device->backend->gate_open(device->native, work->host.gate));
     atomic_store(&work->host.running, false);
-    mfut_ext_wake();
+    eventcount_notify(&mfi_progress_events);
 }
 
 /* With the device current. */

@@ -41,7 +41,7 @@ struct work {
     /* Let go when it finishes. */
     struct block *blocks;
     void *scratch;       /* from malloc */
-    mfut_future *future; /* from mfut_ext_prepare */
+    mfut_future *future; /* which the work ends; or NULL */
     size_t result_size;  /* if not 0, the future's value is that much of its first block */
     size_t tensor_count, source_count;
     mfut_tensor **tensors;
@@ -101,6 +101,6 @@ bool mfi_finish_works(mfut_device *device);
 
 /* Lets go of the lock, and drives progress until some work of the device has finished. False, at
  * once, if there is none or this thread cannot wait. */
-bool mfi_await_any_work(mfut_device *device, mfut_ext_pause *pause);
+bool mfi_await_any_work(mfut_device *device, struct dispatch_frame *deferral);
 
 #endif

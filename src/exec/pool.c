@@ -1,7 +1,7 @@
 #include "exec/pool.h"
 
+#include "base/thread.h"
 #include "progress/idle.h"
-#include "progress/progress.h"
 #include "progress/thread.h"
 
 #include <errno.h>
@@ -20,13 +20,13 @@ struct mfut_pool {
     struct list queue;
     _Atomic size_t queued;
     size_t threads, aside, searching, asleep;
-    size_t in_mpi;          /* have said in this term that they wait in MPI; never also aside */
-    uint64_t term;          /* from 1 */
-    int64_t term_began;     /* on the monotonic clock */
-    bool refusing;          /* `refusal` is scheduled, with a reference */
-    size_t starting;        /* counted as searching, but the system may yet refuse them */
-    atomic_bool closing;    /* threads leave when the queue is empty */
-    struct bell *destroyer; /* to ring when the last has left */
+    size_t in_mpi;       /* have said in this term that they wait in MPI; never also aside */
+    uint64_t term;       /* from 1 */
+    int64_t term_began;  /* on the monotonic clock */
+    bool refusing;       /* `refusal` is scheduled, with a reference */
+    size_t starting;     /* counted as searching, but the system may yet refuse them */
+    atomic_bool closing; /* threads leave when the queue is empty */
+    struct eventcount *destroyer; /* to notify when the last has left */
     bool has_leaver;
     pthread_t leaver; /* the last to have left: each joins the one before */
 
@@ -34,9 +34,10 @@ struct mfut_pool {
     _Atomic size_t references; /* the creator's, and each thread's, task's and handler's */
     sem_t wakeups;
     size_t size;
+    const struct task_functions *tasks;
     pthread_attr_t attributes;
     sigset_t signal_mask; /* for tasks */
-    struct job refusal;
+    struct deferred_call refusal;
 };
 
 /* Terms last at least this long, so that short tasks do not each need a new spare thread. */
@@ -45,11 +46,14 @@ struct mfut_pool {
 /* A task that has polled this often from MPI's calls is taken to be waiting. */
 enum { POLLS_OF_A_WAIT = 256 };
 
-static THREAD_LOCAL mfut_pool *own_pool;
-static THREAD_LOCAL unsigned steps_aside; /* waits nest, but the thread counts once */
-static THREAD_LOCAL uint64_t term_in_mpi; /* in which this thread was counted in `in_mpi`, or 0 */
-static THREAD_LOCAL unsigned mpi_polls;
-static THREAD_LOCAL bool has_task_signal_mask;
+/* What a pool's thread knows of itself. */
+static THREAD_LOCAL struct worker {
+    mfut_pool *pool;
+    uint64_t term_in_mpi; /* in which this thread was counted in `in_mpi`, or 0 */
+    unsigned steps_aside; /* waits nest, but the thread counts once */
+    unsigned mpi_polls;
+    bool has_task_signal_mask;
+} worker;
 
 void mfi_pool_retain(mfut_pool *pool)
 {
@@ -65,16 +69,6 @@ void mfi_pool_release(mfut_pool *pool)
     sem_destroy(&pool->wakeups);
     pthread_attr_destroy(&pool->attributes);
     free(pool);
-}
-
-void mfut_ext_pool_retain(mfut_pool *pool)
-{
-    mfi_pool_retain(pool);
-}
-
-void mfut_ext_pool_release(mfut_pool *pool)
-{
-    mfi_pool_release(pool);
 }
 
 static size_t serving(const mfut_pool *pool)
@@ -122,10 +116,10 @@ static int unlock_and_start(mfut_pool *pool)
         pool->threads--;
         pool->searching--;
         pool->starting--;
-        struct bell *destroyer = pool->destroyer;
+        struct eventcount *destroyer = pool->destroyer;
         unlock_and_wake(pool);
         if (destroyer)
-            bell_ring(destroyer);
+            eventcount_notify(destroyer);
         counter_add(&pool->references, -1);
     }
     return error;
@@ -156,10 +150,10 @@ static bool has_stranded_tasks(const mfut_pool *pool)
 }
 
 /* Fails one stranded task. That runs callbacks and destructors, which may wait for a later task. So
- * the job is scheduled again first, where such a wait finds it. */
-static void refuse_next_task(struct job *job)
+ * the call is scheduled again first, where such a wait finds it. */
+static void refuse_next_task(struct deferred_call *deferred)
 {
-    mfut_pool *pool = container_of(job, mfut_pool, refusal);
+    mfut_pool *pool = container_of(deferred, mfut_pool, refusal);
     struct task *task = NULL;
     spin_lock(&pool->lock);
     if (has_stranded_tasks(pool)) {
@@ -169,8 +163,8 @@ static void refuse_next_task(struct job *job)
     pool->refusing = task != NULL;
     spin_unlock(&pool->lock);
     if (task) {
-        mfi_job_schedule(job);
-        mfi_task_refuse(task);
+        mfi_call_soon(deferred);
+        pool->tasks->refuse(task);
     } else {
         mfi_pool_release(pool);
     }
@@ -185,8 +179,8 @@ static void schedule_refusal(mfut_pool *pool)
     if (scheduled)
         return;
     mfi_pool_retain(pool);
-    pool->refusal = (struct job){.run = refuse_next_task};
-    mfi_job_schedule(&pool->refusal);
+    pool->refusal = (struct deferred_call){.run = refuse_next_task};
+    mfi_call_soon(&pool->refusal);
 }
 
 /* The task may run and be freed, with its reference to the pool, as soon as the lock is let go. */
@@ -215,25 +209,26 @@ bool mfi_pool_dequeue(struct task *task, bool to_cancel)
 
 static bool is_starved(void)
 {
-    if (!load_relaxed(&own_pool->queued))
+    if (!load_relaxed(&worker.pool->queued))
         return false;
-    spin_lock(&own_pool->lock);
-    bool starved = is_at_thread_limit(own_pool) && serving(own_pool) == 0;
-    spin_unlock(&own_pool->lock);
+    spin_lock(&worker.pool->lock);
+    bool starved = is_at_thread_limit(worker.pool) && serving(worker.pool) == 0;
+    spin_unlock(&worker.pool->lock);
     return starved;
 }
 
 static bool help(mfut_future *f)
 {
-    return mfi_task_help(own_pool, f, true) || (is_starved() && mfi_task_help(own_pool, f, false));
+    return worker.pool->tasks->help(worker.pool, f, true) ||
+           (is_starved() && worker.pool->tasks->help(worker.pool, f, false));
 }
 
 /* Under the lock. */
 static void stop_counting_in_mpi(mfut_pool *pool)
 {
-    if (term_in_mpi == pool->term)
+    if (worker.term_in_mpi == pool->term)
         pool->in_mpi--;
-    term_in_mpi = 0;
+    worker.term_in_mpi = 0;
 }
 
 /* Under the lock. */
@@ -250,39 +245,40 @@ static void end_term_if_due(mfut_pool *pool)
 /* MPI's wait cannot fail, so a spare thread that the system refuses is asked for again. */
 static void note_mpi_poll(void)
 {
-    mfut_pool *pool = own_pool;
-    if (++mpi_polls % POLLS_OF_A_WAIT != 0 || steps_aside > 0 || !load_relaxed(&pool->queued))
+    mfut_pool *pool = worker.pool;
+    if (++worker.mpi_polls % POLLS_OF_A_WAIT != 0 || worker.steps_aside > 0 ||
+        !load_relaxed(&pool->queued))
         return;
     spin_lock(&pool->lock);
     stop_counting_in_mpi(pool);
-    term_in_mpi = pool->term;
+    worker.term_in_mpi = pool->term;
     pool->in_mpi++;
     (void)unlock_and_recruit(pool);
 }
 
 static void come_back(void)
 {
-    if (--steps_aside > 0)
+    if (--worker.steps_aside > 0)
         return;
-    spin_lock(&own_pool->lock);
-    own_pool->aside--;
-    spin_unlock(&own_pool->lock);
+    spin_lock(&worker.pool->lock);
+    worker.pool->aside--;
+    spin_unlock(&worker.pool->lock);
 }
 
 static bool step_aside(void)
 {
-    if (steps_aside++ > 0)
+    if (worker.steps_aside++ > 0)
         return true;
-    spin_lock(&own_pool->lock);
-    stop_counting_in_mpi(own_pool);
-    own_pool->aside++;
-    if (unlock_and_recruit(own_pool))
+    spin_lock(&worker.pool->lock);
+    stop_counting_in_mpi(worker.pool);
+    worker.pool->aside++;
+    if (unlock_and_recruit(worker.pool))
         return true;
-    spin_lock(&own_pool->lock);
-    bool needed = has_stranded_tasks(own_pool);
-    own_pool->aside -= needed;
-    steps_aside -= needed;
-    spin_unlock(&own_pool->lock);
+    spin_lock(&worker.pool->lock);
+    bool needed = has_stranded_tasks(worker.pool);
+    worker.pool->aside -= needed;
+    worker.steps_aside -= needed;
+    spin_unlock(&worker.pool->lock);
     return !needed;
 }
 
@@ -302,9 +298,9 @@ static bool search_and_lock(mfut_pool *pool)
  * only around sleeps saves two system calls for each task. */
 static void use_task_signal_mask(const mfut_pool *pool)
 {
-    if (!has_task_signal_mask)
+    if (!worker.has_task_signal_mask)
         pthread_sigmask(SIG_SETMASK, &pool->signal_mask, NULL);
-    has_task_signal_mask = true;
+    worker.has_task_signal_mask = true;
 }
 
 static void sleep_and_lock(mfut_pool *pool)
@@ -313,7 +309,7 @@ static void sleep_and_lock(mfut_pool *pool)
     pool->asleep++; /* whoever wakes it turns this back */
     spin_unlock(&pool->lock);
     mfi_block_signals(NULL);
-    has_task_signal_mask = false;
+    worker.has_task_signal_mask = false;
     while (sem_wait(&pool->wakeups) != 0 && errno == EINTR)
         continue;
     spin_lock(&pool->lock);
@@ -356,10 +352,10 @@ static void leave_and_unlock(mfut_pool *pool)
     pool->has_leaver = true;
     pool->leaver = pthread_self();
     pool->searching--;
-    struct bell *destroyer = --pool->threads == 0 ? pool->destroyer : NULL;
+    struct eventcount *destroyer = --pool->threads == 0 ? pool->destroyer : NULL;
     unlock_and_wake(pool);
     if (destroyer)
-        bell_ring(destroyer);
+        eventcount_notify(destroyer);
     if (joins)
         pthread_join(before, NULL);
 }
@@ -369,14 +365,14 @@ static void *serve(void *arg)
     static const struct worker_hooks hooks = {help, is_starved, step_aside, come_back,
                                               note_mpi_poll};
     mfut_pool *pool = arg;
-    own_pool = pool;
+    worker.pool = pool;
     mfi_worker_hooks = &hooks;
     spin_lock(&pool->lock);
     pool->starting--;
     for (struct task *task = next_task(pool); task; task = next_task(pool)) {
         use_task_signal_mask(pool);
-        mpi_polls = 0;
-        mfi_task_run(task);
+        worker.mpi_polls = 0;
+        pool->tasks->run(task);
         spin_lock(&pool->lock);
         stop_counting_in_mpi(pool);
         pool->searching++;
@@ -410,31 +406,31 @@ static bool join_leaver(mfut_pool *pool)
 }
 
 /* Threads may have left callbacks behind, and those may submit more, which starts a new one. */
-static void await_threads(mfut_pool *pool, struct bell *bell)
+static void await_threads(mfut_pool *pool, struct eventcount *events)
 {
     for (;;) {
         while (!all_have_left(pool))
-            mfi_block_until(&(struct condition){all_have_left, pool, bell, .deadline = NEVER});
+            mfi_block_until(&(struct condition){all_have_left, pool, events, .deadline = NEVER});
         if (!join_leaver(pool))
             return;
         if (may_run_callbacks())
-            mfi_run_backlog();
+            mfi_run_deferred();
     }
 }
 
 static void close_and_release(mfut_pool *pool)
 {
-    struct bell *bell = mfi_bell_for_waiting();
+    struct eventcount *events = mfi_eventcount_for_waiting();
     spin_lock(&pool->lock);
     store_relaxed(&pool->closing, true);
-    pool->destroyer = bell;
+    pool->destroyer = events;
     size_t sleepers = pool->asleep;
     pool->searching += sleepers;
     pool->asleep = 0;
     spin_unlock(&pool->lock);
     while (sleepers--)
         sem_post(&pool->wakeups);
-    await_threads(pool, bell);
+    await_threads(pool, events);
     mfi_pool_release(pool);
 }
 
@@ -460,22 +456,23 @@ static size_t bind_as_caller(pthread_attr_t *attributes)
     return (size_t)CPU_COUNT_S(sizeof cpus, cpus);
 }
 
-int mfut_pool_create(int threads, mfut_pool **pool)
+int mfi_pool_create(const char *call, int threads, const struct task_functions *tasks,
+                    mfut_pool **pool)
 {
     if (!pool)
-        return fail_null(__func__, "the place for the new pool");
+        return fail_null(call, "the place for the new pool");
     *pool = NULL;
     if (threads < 0)
         return fail(MFUT_ERR_ARG,
-                    "%s: %d threads; give a positive count, or 0 for one for each CPU", __func__,
+                    "%s: %d threads; give a positive count, or 0 for one for each CPU", call,
                     threads);
-    int code = check_running(__func__);
+    int code = check_running(call);
     if (code)
         return code;
     mfut_pool *made = heap_alloc(sizeof *made);
     if (!made)
-        return fail_nomem(__func__);
-    *made = (mfut_pool){.references = 1, .term = 1};
+        return fail_nomem(call);
+    *made = (mfut_pool){.references = 1, .term = 1, .tasks = tasks};
     mfi_get_program_signal_mask(&made->signal_mask);
     sem_init(&made->wakeups, 0, 0);
     pthread_attr_init(&made->attributes);
@@ -488,11 +485,11 @@ int mfut_pool_create(int threads, mfut_pool **pool)
         if (error) {
             close_and_release(made);
             return fail(error == ENOMEM ? MFUT_ERR_NOMEM : MFUT_ERR_LIMIT,
-                        "%s: the system refused thread %zu: %s", __func__, started + 1,
+                        "%s: the system refused thread %zu: %s", call, started + 1,
                         strerror(error));
         }
     }
-    atomic_fetch_add(&mfi_newcomers, 1); /* its threads may be yet to take their first lock */
+    atomic_fetch_add(&mfi_other_threads, 1); /* its threads may be yet to take their first lock */
     *pool = made;
     return 0;
 }

@@ -1,10 +1,9 @@
 /* Futures of the work that pools run. */
+#include "compose/pending_work.h"
 #include "exec/pool.h"
-
-#include "future/behind.h"
-#include "future/fence.h"
-#include "future/set.h"
-#include "future/trace.h"
+#include "future/closing.h"
+#include "future/result.h"
+#include "future/walk.h"
 #include "progress/progress.h"
 
 FITS_IN_CELL(struct task);
@@ -22,20 +21,20 @@ static void finish_child(mfut_future *child, int code, mfut_future *parent, unsi
 {
     if (!mfi_result_close(child))
         mfi_result_stage_code(child, code, parent, errors);
-    mfi_future_unhold(parent);
+    mfi_future_unref(parent);
     result_apply(child);
 }
 
-void mfi_task_run(struct task *task)
+static void run_task(struct task *task)
 {
     mfut_future *result = task->producer.future;
     mfut_future *parent = task->parent;
-    struct scope scope;
-    scope_enter(&scope);
+    struct dispatch_frame frame;
+    frame_enter(&frame);
     /* Otherwise a task run by a waiting one would have its calls queued as too deep, and a wait
      * that drives no progress never gets to them. MAX_HELPING_DEPTH bounds the stack. */
-    scope.depth = 1;
-    struct fence_frame frame = fences_enter(parent);
+    frame.depth = 1;
+    struct pending_work_guard guard = pending_work_enter(parent);
     unsigned errors = result_open(result);
     int64_t start = trace_time();
     int code = parent ? result->own.then(parent, result, result->own.arg)
@@ -45,14 +44,14 @@ void mfi_task_run(struct task *task)
         finish_child(result, code, parent, errors);
     else
         result_finish(result, code, NULL, errors);
-    fences_leave(frame);
-    scope_leave(&scope);
+    pending_work_leave(guard);
+    frame_leave(&frame);
 }
 
 static void skip(struct task *task, struct outcome outcome)
 {
     if (task->parent)
-        mfi_future_unhold(task->parent);
+        mfi_future_unref(task->parent);
     future_end_with(task->producer.future, outcome);
 }
 
@@ -79,42 +78,45 @@ static bool run_if_queued(struct producer *producer, void *pool)
     if (producer->type != &task_type || task_of(producer)->pool != pool || !has_time_for_more() ||
         !mfi_pool_dequeue(task_of(producer), false))
         return false;
-    mfi_task_run(task_of(producer));
+    run_task(task_of(producer));
     return true;
 }
 
-bool mfi_task_help(mfut_pool *pool, mfut_future *f, bool essential)
+static bool help(mfut_pool *pool, mfut_future *f, bool essential)
 {
     if (!f || mfi_wait_depth >= MAX_HELPING_DEPTH)
         return false;
     mfi_wait_depth++;
-    bool helped = mfi_search_behind(f, &(struct search){run_if_queued, pool, SIZE_MAX, essential});
+    bool helped =
+        mfi_walk_dependencies(f, &(struct walk){run_if_queued, pool, SIZE_MAX, essential});
     mfi_wait_depth--;
     return helped;
 }
 
-void mfi_task_refuse(struct task *task)
+static void refuse(struct task *task)
 {
     skip(task, mfi_outcome_format(MFUT_ERR_LIMIT, "no thread could be started for the task"));
+}
+
+int mfut_pool_create(int threads, mfut_pool **pool)
+{
+    static const struct task_functions tasks = {run_task, refuse, help};
+    return mfi_pool_create(__func__, threads, &tasks, pool);
 }
 
 static int make_task(const char *call, mfut_pool *pool, void *arg, struct task **made)
 {
     if (!pool)
         return fail_null(call, "the pool");
-    int code = check_running(call);
+    int code = check_may_loop(call);
     if (code)
         return code;
-    mfut_future *f = future_alloc(0);
-    struct task *task = f ? cell_alloc() : NULL;
-    if (!task) {
-        future_discard(f);
+    struct task *task = producer_create(&task_type, 0);
+    if (!task)
         return fail_nomem(call);
-    }
-    *task = (struct task){.pool = pool};
+    *task = (struct task){task->producer, .pool = pool};
     mfi_pool_retain(pool);
-    future_set_producer(f, &task->producer, &task_type);
-    f->own.arg = arg;
+    task->producer.future->own.arg = arg;
     *made = task;
     return 0;
 }
@@ -127,13 +129,13 @@ int mfut_submit(mfut_pool *pool, mfut_task_fn *fn, void *arg, mfut_future **f)
     int code = fn ? make_task(__func__, pool, arg, &task) : fail_null(__func__, "the function");
     if (code)
         return code;
-    struct scope scope;
-    scope_enter(&scope);
+    struct dispatch_frame frame;
+    frame_enter(&frame);
     task->producer.future->own.task = fn;
     future_publish(task->producer.future, f);
     mfi_pool_enqueue(task);
-    scope_leave(&scope);
-    run_backlog_if_allowed();
+    frame_leave(&frame);
+    run_deferred_if_allowed();
     return 0;
 }
 
@@ -141,7 +143,7 @@ static void enqueue_child(struct watcher *watcher, mfut_future *parent)
 {
     mfut_future *child = container_of(watcher, mfut_future, own.watcher);
     struct task *task = task_of(child->producer);
-    future_hold(parent);
+    future_ref(parent);
     task->parent = parent;
     spin_lock(&child->lock);
     child->upstream = NULL;
@@ -167,12 +169,12 @@ int mfut_then_on(mfut_pool *pool, mfut_future *parent, mfut_then_fn *fn, void *a
     f->own.watcher.type = &relay;
     f->own.then = fn;
 
-    struct scope scope;
-    scope_enter(&scope);
+    struct dispatch_frame frame;
+    frame_enter(&frame);
     future_publish(f, child);
     if (!future_watch_before(parent, STATE_ENDED, &f->own.watcher))
         enqueue_child(&f->own.watcher, parent);
-    scope_leave(&scope);
-    run_backlog_if_allowed(); /* not sooner: a callback may release the parent */
+    frame_leave(&frame);
+    run_deferred_if_allowed(); /* not sooner: a callback may release the parent */
     return 0;
 }

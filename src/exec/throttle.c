@@ -1,11 +1,10 @@
 #include "exec/throttle.h"
 
 #include "base/options.h"
+#include "compose/pending_work.h"
 #include "future/cancel.h"
-#include "future/fence.h"
-#include "future/set.h"
-#include "future/trace.h"
-#include "progress/progress.h"
+#include "future/closing.h"
+#include "future/result.h"
 
 #include <sched.h>
 
@@ -18,6 +17,35 @@ static void raise_peak(size_t *peak, size_t value)
 {
     if (value > *peak)
         *peak = value;
+}
+
+void mfi_throttle_announce_room(mfut_throttle *t)
+{
+    for (;;) {
+        spin_lock(&t->lock);
+        struct node *node = throttle_has_room(t) ? list_pop(&t->awaiting_room) : NULL;
+        spin_unlock(&t->lock);
+        if (!node)
+            return;
+        future_end_with(container_of(node, struct room_waiter, node)->producer.future,
+                        outcome_empty());
+    }
+}
+
+void mfi_throttle_end_drains(mfut_throttle *t)
+{
+    for (;;) {
+        spin_lock(&t->lock);
+        struct epoch *epoch = t->oldest_epoch;
+        bool over = epoch != t->open_epoch && epoch->unfinished == 0;
+        if (over)
+            t->oldest_epoch = epoch->later;
+        spin_unlock(&t->lock);
+        if (!over)
+            return;
+        future_end_with(epoch->drain, epoch->failure);
+        cell_free(epoch);
+    }
 }
 
 /* The functions from here to admit_and_unlock are called under the lock. */
@@ -68,7 +96,7 @@ static struct item *launchable(const mfut_throttle *t)
     return item && item->stage == ITEM_GRANTED ? item : NULL;
 }
 
-/* Grants what fits, unlocks, and sees to it that launches follow. Needs a scope. */
+/* Grants what fits, unlocks, and sees to it that launches follow. Needs a frame. */
 static void admit_and_unlock(mfut_throttle *t)
 {
     while (t->next_to_grant && fits(t, item_at(t->next_to_grant)->bytes)) {
@@ -82,7 +110,7 @@ static void admit_and_unlock(mfut_throttle *t)
     spin_unlock(&t->lock);
     if (starts_pump) {
         throttle_retain(t);
-        mfi_job_schedule(&t->pump);
+        mfi_call_soon(&t->pump);
     }
     if (announces)
         mfi_throttle_announce_room(t);
@@ -93,11 +121,11 @@ static void launch_and_unlock(mfut_throttle *t, struct item *item)
     mfut_future *result = item->producer.future;
     item->stage = ITEM_LAUNCHED;
     step_over(t, &t->next_to_launch, item);
-    t->launcher = &mfi_scope;
+    t->launcher = &mfi_frame;
     bool waited = item->waited;
     spin_unlock(&t->lock);
     if (is_tracing() && waited)
-        mfi_trace_queueing("throttle", result);
+        mfi_observer->left_queue("throttle", result);
     if (program_cancelled(result)) {
         future_end_with(result, outcome_cancelled());
         return;
@@ -110,9 +138,9 @@ static void launch_and_unlock(mfut_throttle *t, struct item *item)
 }
 
 /* One launch a turn, so that an item which ends at once frees its memory before the next. */
-static void pump(struct job *job)
+static void pump(struct deferred_call *deferred)
 {
-    mfut_throttle *t = container_of(job, mfut_throttle, pump);
+    mfut_throttle *t = container_of(deferred, mfut_throttle, pump);
     spin_lock(&t->lock);
     if (launchable(t)) {
         launch_and_unlock(t, launchable(t));
@@ -123,7 +151,7 @@ static void pump(struct job *job)
     t->pumping = more;
     spin_unlock(&t->lock);
     if (more)
-        mfi_job_schedule(job);
+        mfi_call_soon(deferred);
     else
         mfi_throttle_release(t);
 }
@@ -133,7 +161,7 @@ void mfi_item_unpin_and_unlock(struct item *item)
     bool last = --item->pins == 0;
     spin_unlock(&item->throttle->lock);
     if (last)
-        mfi_future_unhold(item->producer.future);
+        mfi_future_unref(item->producer.future);
 }
 
 /* A drain is told after the item's callbacks, which its waiter will expect to have run. */
@@ -147,12 +175,12 @@ static void finish_item(struct watcher *watcher, mfut_future *f)
         t->next_to_sweep = list_next(&t->items, &item->node);
     list_remove(&t->items, &item->node);
     bool ends_drain = --item->epoch->unfinished == 0 && item->epoch != t->open_epoch;
-    struct bell *destroyer = t->items.first ? NULL : t->destroyer;
+    struct eventcount *destroyer = t->items.first ? NULL : t->destroyer;
     mfi_item_unpin_and_unlock(item); /* f, and so the throttle, outlives its watcher */
     if (ends_drain)
         mfi_throttle_end_drains(t);
     if (destroyer)
-        bell_ring(destroyer);
+        eventcount_notify(destroyer);
 }
 
 static void note_failure(struct item *item, const struct outcome *outcome)
@@ -173,7 +201,7 @@ static mfut_future *unfinished_work(const struct item *item)
     const mfut_future *f = item->producer.future;
     if (item->has_tail && !future_has_ended(f->own.arg))
         return f->own.arg;
-    return is_fenced(f) ? mfi_fences_unfinished(f) : NULL;
+    return has_pending_work(f) ? mfi_pending_work_unfinished(f) : NULL;
 }
 
 /* This counts as a callback, though it could run anywhere. If a pool's thread gave the slot back,
@@ -187,11 +215,12 @@ static void give_slot_back(struct watcher *watcher, mfut_future *ended)
     for (mfut_future *work; (work = unfinished_work(item));)
         if (future_watch_before(work, STATE_ENDED, watcher))
             return;
-    const mfut_future *failed = f->outcome.code == 0 && is_fenced(f) ? mfi_fences_failed(f) : f;
+    const mfut_future *failed =
+        f->outcome.code == 0 && has_pending_work(f) ? mfi_pending_work_failed(f) : f;
     if (failed && failed->outcome.code != 0 && failed->outcome.code != MFUT_ERR_CANCELLED)
         note_failure(item, &failed->outcome);
     if (item->has_tail)
-        mfi_future_unhold(f->own.arg);
+        mfi_future_unref(f->own.arg);
 
     watcher->type = &last;
     if (ended == f)
@@ -203,20 +232,20 @@ static void give_slot_back(struct watcher *watcher, mfut_future *ended)
     }
     admit_and_unlock(t);
     if (ended != f) { /* its callbacks may be waiting for a drain, so it does not wait for them */
-        future_hold(f);
+        future_ref(f);
         finish_item(watcher, f);
-        mfi_future_unhold(f);
+        mfi_future_unref(f);
     }
 }
 
-void mfut_ext_throttle_hold_until(mfut_future *result, mfut_future *work)
+void mfi_throttle_hold_until(mfut_future *result, mfut_future *work)
 {
-    future_hold(work);
+    future_ref(work);
     result->own.arg = work;
     container_of(result->producer, struct item, producer)->has_tail = true;
 }
 
-bool mfut_ext_throttle_take(mfut_throttle *t, bool force)
+bool mfi_throttle_take(mfut_throttle *t, bool force)
 {
     spin_lock(&t->lock);
     bool taken = force || throttle_has_room(t);
@@ -226,24 +255,24 @@ bool mfut_ext_throttle_take(mfut_throttle *t, bool force)
     return taken;
 }
 
-void mfut_ext_throttle_give_back(mfut_throttle *t)
+void mfi_throttle_give_back(mfut_throttle *t)
 {
-    struct scope scope;
-    scope_enter(&scope);
+    struct dispatch_frame frame;
+    frame_enter(&frame);
     spin_lock(&t->lock);
     t->stats.inflight--;
     admit_and_unlock(t);
-    scope_leave(&scope);
+    frame_leave(&frame);
 }
 
-void mfut_ext_throttle_limit_bytes(mfut_throttle *t, size_t bytes)
+void mfi_throttle_limit_bytes(mfut_throttle *t, size_t bytes)
 {
-    struct scope scope;
-    scope_enter(&scope);
+    struct dispatch_frame frame;
+    frame_enter(&frame);
     spin_lock(&t->lock);
     t->limits.max_bytes = bytes;
     admit_and_unlock(t);
-    scope_leave(&scope);
+    frame_leave(&frame);
 }
 
 static void cancel_item(struct producer *producer)
@@ -321,8 +350,8 @@ static void start_item(mfut_throttle *t, struct item *item, mfut_future **handle
     t->booked -= t->limits.max_queued != MFUT_UNLIMITED;
     accept_item(t, item, t->stats.queued > 0 || !fits(t, item->bytes));
     /* A launch that submits has the turn, and may go on to wait for what it submitted. */
-    if (t->launcher == &mfi_scope && launchable(t) == item &&
-        starting.scope.depth <= MFUT_MAX_CALLBACK_DEPTH)
+    if (t->launcher == &mfi_frame && launchable(t) == item &&
+        starting.frame.depth <= MFUT_MAX_CALLBACK_DEPTH)
         launch_and_unlock(t, item);
     else
         admit_and_unlock(t);
@@ -341,27 +370,26 @@ int mfut_throttle_submit(mfut_throttle *t, size_t bytes, mfut_task_fn *launch, v
     clear_output(f);
     if (!t || !launch)
         return fail_null(__func__, t ? "the launch function" : "the throttle");
-    int code = check_running(__func__);
+    int code = check_may_loop(__func__);
     if (code)
         return code;
-    run_backlog_if_allowed(); /* first, since that may give slots back */
-    mfut_future *result = future_alloc(0);
-    struct item *item = result ? cell_alloc() : NULL;
-    if (!item || !book_place(t)) {
-        future_discard(result);
-        if (!item)
-            return fail_nomem(__func__);
-        cell_free(item);
+    run_deferred_if_allowed(); /* first, since that may give slots back */
+    struct item *item = producer_create(&type, 0);
+    if (!item)
+        return fail_nomem(__func__);
+    mfut_future *result = item->producer.future;
+    if (!book_place(t)) {
+        producer_discard(&item->producer);
         return fail(MFUT_ERR_LIMIT,
                     "%s: %zu items are waiting, which is max_queued; wait for mfut_throttle_ready",
                     __func__, t->limits.max_queued);
     }
-    *item = (struct item){.watcher.type = &first, .throttle = t, .bytes = bytes, .pins = 1};
+    *item = (struct item){item->producer, .watcher.type = &first, .throttle = t, .bytes = bytes,
+                          .pins = 1};
     throttle_retain(t);
-    future_set_producer(result, &item->producer, &type);
     result->own.task = launch;
     result->own.arg = arg;
-    result->holds = 1;
+    result->refs = 1;
     list_append(&result->watchers, &item->watcher.node);
     start_item(t, item, f);
     return 0;

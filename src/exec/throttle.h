@@ -3,7 +3,7 @@
 #ifndef MFUT_EXEC_THROTTLE_H
 #define MFUT_EXEC_THROTTLE_H
 
-#include "future/future.h"
+#include "future/dispatch.h"
 
 /* The items submitted between two drains. */
 struct epoch {
@@ -24,10 +24,11 @@ struct item {
     mfut_throttle *throttle; /* with a reference */
     struct epoch *epoch;
     size_t bytes;
-    uint32_t pins; /* while not zero, the item has a hold on its future */
+    uint32_t pins; /* while not zero, the item has a reference to its future */
     uint8_t stage;
     bool holds_slot, waited;
-    bool has_tail; /* the launch's arg has been replaced by a held future, which keeps the slot */
+    bool has_tail; /* the launch's arg has been replaced by a referenced future, which keeps the
+                      slot */
 };
 
 /* The lock guards everything here and in its items and epochs, but the limits and references. */
@@ -44,17 +45,24 @@ struct mfut_throttle {
     size_t booked;               /* submissions on their way into a limited queue */
 
     /* Launches go one at a time, or other threads could overtake each other. */
-    struct job pump;
-    bool pumping;         /* the job is scheduled or running, with a reference */
+    struct deferred_call pump;
+    bool pumping;         /* the pump is scheduled or running, with a reference */
     const void *launcher; /* identifies the thread that is inside a launch, or NULL */
 
     struct epoch *oldest_epoch, *open_epoch;
     struct list awaiting_room;
-    struct bell *destroyer;
+    struct eventcount *destroyer;
 
     mfut_throttle_stats stats;
     int64_t waited_until; /* up to when stats.wait_seconds has been counted */
 };
+
+struct room_waiter {
+    struct producer producer;
+    struct node node;
+    mfut_throttle *throttle; /* with a reference */
+};
+FITS_IN_CELL(struct room_waiter);
 
 static inline struct item *item_at(struct node *node)
 {
@@ -74,12 +82,22 @@ static inline bool throttle_has_room(const mfut_throttle *t)
     return t->stats.queued == 0 && t->stats.inflight < t->limits.max_inflight;
 }
 
-/* These need a scope. The first ends the futures that wait for room, if there is some. The second
+/* These need a frame. The first ends the futures that wait for room, if there is some. The second
  * ends drains whose items have all finished. */
 void mfi_throttle_announce_room(mfut_throttle *t);
 void mfi_throttle_end_drains(mfut_throttle *t);
 
 /* Unlocks the throttle, and gives up a pin. */
 void mfi_item_unpin_and_unlock(struct item *item);
+
+/* Slots for work that has no launch. Without `force`, one is taken only if nothing is queued and
+ * one is free. All must be given back before the throttle is destroyed. */
+bool mfi_throttle_take(mfut_throttle *t, bool force);
+void mfi_throttle_give_back(mfut_throttle *t);
+
+void mfi_throttle_limit_bytes(mfut_throttle *t, size_t bytes);
+
+/* From inside a launch, at most once: its slot is also kept until `work` has ended. */
+void mfi_throttle_hold_until(mfut_future *result, mfut_future *work);
 
 #endif

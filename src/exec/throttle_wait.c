@@ -1,28 +1,7 @@
-/* Waiting for a throttle: for room, for its items to end, and to destroy it. */
-#include "exec/throttle.h"
+#include "exec/throttle_wait.h"
 
 #include "future/cancel.h"
 #include "progress/wait.h"
-
-struct room_waiter {
-    struct producer producer;
-    struct node node;
-    mfut_throttle *throttle; /* with a reference */
-};
-FITS_IN_CELL(struct room_waiter);
-
-void mfi_throttle_announce_room(mfut_throttle *t)
-{
-    for (;;) {
-        spin_lock(&t->lock);
-        struct node *node = throttle_has_room(t) ? list_pop(&t->awaiting_room) : NULL;
-        spin_unlock(&t->lock);
-        if (!node)
-            return;
-        future_end_with(container_of(node, struct room_waiter, node)->producer.future,
-                        (struct outcome){.form = FORM_INLINE});
-    }
-}
 
 static void cancel_room_waiter(struct producer *producer)
 {
@@ -44,21 +23,16 @@ static void free_room_waiter(struct producer *producer)
     cell_free(waiter);
 }
 
-/* Makes an unpublished future and a cell, and takes a reference to the throttle for its producer.
- */
-static int prepare(const char *call, mfut_throttle *t, mfut_future **f, void **cell)
+/* Makes a producer, which gets a reference to the throttle. */
+static int prepare(const char *call, mfut_throttle *t, const struct producer_type *type,
+                   void **made)
 {
-    if (!t)
-        return fail_null(call, "the throttle");
-    int code = check_running(call);
+    int code = t ? check_running(call) : fail_null(call, "the throttle");
     if (code)
         return code;
-    *f = future_alloc(FLAG_WATCHER_SPARE);
-    *cell = *f ? cell_alloc() : NULL;
-    if (!*cell) {
-        future_discard(*f);
+    *made = producer_create(type, FLAG_WATCHER_SPARE);
+    if (!*made)
         return fail_nomem(call);
-    }
     throttle_retain(t);
     return 0;
 }
@@ -69,40 +43,22 @@ int mfut_throttle_ready(mfut_throttle *t, mfut_future **f)
                                               .cancel = cancel_room_waiter,
                                               .dispose = free_room_waiter,
                                               .is_passive = true};
-    mfut_future *ready = NULL;
     void *cell = NULL;
     clear_output(f);
-    int code = prepare(__func__, t, &ready, &cell);
+    int code = prepare(__func__, t, &type, &cell);
     if (code)
         return code;
     struct room_waiter *waiter = cell;
-    *waiter = (struct room_waiter){.throttle = t};
-    future_set_producer(ready, &waiter->producer, &type);
+    *waiter = (struct room_waiter){waiter->producer, .throttle = t};
 
     struct starting starting;
-    start_future(&starting, ready, f);
+    start_future(&starting, waiter->producer.future, f);
     spin_lock(&t->lock);
     list_append(&t->awaiting_room, &waiter->node);
     spin_unlock(&t->lock);
     mfi_throttle_announce_room(t);
     finish_starting(&starting);
     return 0;
-}
-
-void mfi_throttle_end_drains(mfut_throttle *t)
-{
-    for (;;) {
-        spin_lock(&t->lock);
-        struct epoch *epoch = t->oldest_epoch;
-        bool over = epoch != t->open_epoch && epoch->unfinished == 0;
-        if (over)
-            t->oldest_epoch = epoch->later;
-        spin_unlock(&t->lock);
-        if (!over)
-            return;
-        future_end_with(epoch->drain, epoch->failure);
-        cell_free(epoch);
-    }
 }
 
 struct drain {
@@ -146,19 +102,18 @@ int mfut_throttle_drain(mfut_throttle *t, mfut_future **f)
                                               .cancel = cancel_drained_items,
                                               .dispose = free_drain,
                                               .is_passive = true};
-    mfut_future *drained = NULL;
     void *cell = NULL;
     clear_output(f);
     struct epoch *next = cell_alloc();
-    int code = next ? prepare(__func__, t, &drained, &cell) : fail_nomem(__func__);
+    int code = next ? prepare(__func__, t, &type, &cell) : fail_nomem(__func__);
     if (code) {
         if (next)
             cell_free(next);
         return code;
     }
     struct drain *drain = cell;
-    *drain = (struct drain){.throttle = t};
-    future_set_producer(drained, &drain->producer, &type);
+    *drain = (struct drain){drain->producer, .throttle = t};
+    mfut_future *drained = drain->producer.future;
 
     struct starting starting;
     start_future(&starting, drained, f);
@@ -185,12 +140,12 @@ static bool is_empty(void *arg)
 
 static void await_items(mfut_throttle *t)
 {
-    struct bell *bell = mfi_bell_for_waiting();
+    struct eventcount *events = mfi_eventcount_for_waiting();
     spin_lock(&t->lock);
-    t->destroyer = bell;
+    t->destroyer = events;
     spin_unlock(&t->lock);
     while (!is_empty(t))
-        mfi_block_until(&(struct condition){is_empty, t, bell, .deadline = NEVER});
+        mfi_block_until(&(struct condition){is_empty, t, events, .deadline = NEVER});
 }
 
 int mfut_throttle_destroy(mfut_throttle *t)
@@ -206,7 +161,7 @@ int mfut_throttle_destroy(mfut_throttle *t)
     return code;
 }
 
-void mfut_ext_throttle_drop(mfut_throttle *t)
+void mfi_throttle_drop(mfut_throttle *t)
 {
     await_items(t);
     mfi_throttle_release(t);

@@ -1,23 +1,23 @@
 #include "future/cancel.h"
 
-#include "future/set.h"
+#include "future/walk.h"
 
-static void tell_producer(struct job *job)
+static void tell_producer(struct deferred_call *deferred)
 {
-    struct producer *producer = container_of(job, struct producer, cancellation);
+    struct producer *producer = container_of(deferred, struct producer, cancellation);
     mfut_future *f = producer->future;
     producer->type->cancel(producer);
-    mfi_future_unhold(f);
+    mfi_future_unref(f);
 }
 
-/* Under the lock. */
 static void schedule_cancellation(mfut_future *f)
 {
+    assert_locked(&f->lock);
     struct producer *producer = f->producer;
-    f->holds++;
-    producer->cancellation =
-        (struct job){.run = tell_producer, .is_callback = producer->type->cancel_is_callback};
-    mfi_job_schedule(&producer->cancellation);
+    f->refs++;
+    producer->cancellation = (struct deferred_call){
+        .run = tell_producer, .is_callback = producer->type->cancel_is_callback};
+    mfi_call_soon(&producer->cancellation);
 }
 
 /* Gives false if the request stops here, because it is too late or has passed before. */
@@ -42,11 +42,21 @@ void mfi_ask_to_end(mfut_future *f)
         schedule_cancellation(f);
 }
 
-/* The next future that the request goes to, with a hold on it, or NULL. */
+void mfi_link_break(mfut_future *f, struct outcome outcome)
+{
+    mfut_future *source = mfi_future_ref_upstream(f);
+    if (!source)
+        return;
+    if (mfi_future_unwatch(source, &f->own.watcher))
+        future_end_with(f, outcome);
+    mfi_future_unref(source);
+}
+
+/* The next future that the request goes to, with a reference to it, or NULL. */
 static mfut_future *pass_on(mfut_future *f)
 {
     if (!has_flag(f, FLAG_SHIELD))
-        return mfi_future_hold_upstream(f);
+        return mfi_future_ref_upstream(f);
     mfi_link_break(f, outcome_cancelled());
     return NULL;
 }
@@ -56,7 +66,7 @@ void mfi_cancel_upstream(mfut_future *f)
     mfut_future *step = pass_on(f);
     while (step) {
         mfut_future *next = mark(step) ? pass_on(step) : NULL;
-        mfi_future_unhold(step);
+        mfi_future_unref(step);
         step = next;
     }
 }
@@ -71,10 +81,10 @@ int mfut_cancel(mfut_future *f)
 {
     if (!f)
         return fail_null(__func__, "the future");
-    struct scope scope;
-    scope_enter(&scope);
+    struct dispatch_frame frame;
+    frame_enter(&frame);
     mfi_cancel(f);
-    scope_leave(&scope);
+    frame_leave(&frame);
     return 0;
 }
 
@@ -102,24 +112,21 @@ static void run_handler(struct producer *producer)
     if (!pending)
         return;
 
-    mfi_scope->notifying = promise;
+    mfi_frame->notifying = promise;
     handler->fn(promise, handler->arg);
-    mfi_scope->notifying = NULL;
+    mfi_frame->notifying = NULL;
 
     spin_lock(&promise->lock);
     change_flags(promise, 0, FLAG_HANDLER_RUNNING);
     if (future_has_ended(promise))
-        agenda_add_future(&mfi_scope->agenda, promise);
+        ready_add_future(&mfi_frame->ready, promise);
     spin_unlock(&promise->lock);
 }
 
-static void free_handler(struct producer *producer)
-{
-    cell_free(container_of(producer, struct handler, producer));
-}
-
-static const struct producer_type handler_type = {
-    .cancel = run_handler, .dispose = free_handler, .cancel_is_callback = true, .is_passive = true};
+static const struct producer_type handler_type = {.cancel = run_handler,
+                                                  .dispose = mfi_producer_free,
+                                                  .cancel_is_callback = true,
+                                                  .is_passive = true};
 
 /* Under the lock: why a pending future can have no handler, or 0. */
 static int refusal_of_handler(const mfut_future *f)
@@ -139,8 +146,8 @@ int mfut_on_cancel(mfut_future *promise, mfut_callback_fn *fn, void *arg)
     handler->fn = fn;
     handler->arg = arg;
 
-    struct scope scope;
-    scope_enter(&scope);
+    struct dispatch_frame frame;
+    frame_enter(&frame);
     spin_lock(&promise->lock);
     bool pending = !future_has_ended(promise);
     int code = pending ? refusal_of_handler(promise) : 0;
@@ -150,7 +157,7 @@ int mfut_on_cancel(mfut_future *promise, mfut_callback_fn *fn, void *arg)
             schedule_cancellation(promise);
     }
     spin_unlock(&promise->lock);
-    scope_leave(&scope);
+    frame_leave(&frame);
 
     if (!pending || code)
         cell_free(handler);

@@ -1,17 +1,21 @@
-/* Requests to cancel, and their way up the graph. The first two functions need a scope, and a
- * reference to f; producers hear of the request when the scope is left. */
+/* Requests to cancel, and their way up the graph. The first two functions need a frame, and a
+ * reference to f; producers hear of the request when the frame is left. */
 #ifndef MFUT_FUTURE_CANCEL_H
 #define MFUT_FUTURE_CANCEL_H
 
-#include "future/future.h"
+#include "future/dispatch.h"
 
 void mfi_cancel(mfut_future *f);
 
 /* Passes on a request that f already has. */
 void mfi_cancel_upstream(mfut_future *f);
 
+/* Ends a linked future with `outcome`, unless its source's ending is already on the way. Needs a
+ * frame, and a reference to f. */
+void mfi_link_break(mfut_future *f, struct outcome outcome);
+
 /* Finalizing's request, for a locked, pending future that has had none. It goes no further than f.
- * Needs a scope. */
+ * Needs a frame. */
 void mfi_ask_to_end(mfut_future *f);
 
 /* Whether f has a request to cancel that its producer acts on. Finalizing's does not take accepted
@@ -31,18 +35,18 @@ static inline bool producer_hears_cancel(const mfut_future *f)
  *     ...
  *     finish_starting(&starting);
  *
- * In between there is a scope and a hold on f. mfut_finalize may cancel f before the producer is in
- * place, so the cancel function is then called again, and must bear that. */
+ * In between there is a frame and a reference to f. mfut_finalize may cancel f before the producer
+ * is in place, so the cancel function is then called again, and must bear that. */
 struct starting {
-    struct scope scope;
+    struct dispatch_frame frame;
     mfut_future *future;
 };
 
 static inline void start_future(struct starting *starting, mfut_future *f, mfut_future **handle)
 {
     starting->future = f;
-    scope_enter(&starting->scope);
-    f->holds++;
+    frame_enter(&starting->frame);
+    f->refs++;
     future_publish(f, handle);
 }
 
@@ -51,8 +55,8 @@ static inline void finish_starting(struct starting *starting)
     mfut_future *f = starting->future;
     if (unlikely(producer_hears_cancel(f)))
         f->producer->type->cancel(f->producer);
-    mfi_future_unhold(f);
-    scope_leave(&starting->scope);
+    mfi_future_unref(f);
+    frame_leave(&starting->frame);
 }
 
 #endif

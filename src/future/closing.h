@@ -8,7 +8,7 @@
 #ifndef MFUT_FUTURE_CLOSING_H
 #define MFUT_FUTURE_CLOSING_H
 
-#include "future/future.h"
+#include "future/dispatch.h"
 
 #define CLOSING_PATIENCE SECOND
 
@@ -28,11 +28,15 @@ unsigned mfi_running_generation(void);
  * this thread another generation, and returns the one to put back. */
 unsigned mfi_swap_generation(unsigned generation);
 
-/* For a call that only lets time pass. It is refused to a function that was asked to cancel a good
- * while ago, since short timers would never be there for a sweep to cancel. */
-int mfi_check_may_sleep(const char *call);
+COLD int mfi_check_not_looping(const char *call);
 
-/* Reports an ended future with FLAG_CLOSING_MET, if it is accepted work that was cut short. */
-COLD void mfi_report_if_cut_short(mfut_future *f);
+/* As check_running, for timers, tasks and launches. With those a function can loop by itself, and
+ * no sweep would find anything to cancel. So one that ignores its own cancel counts as a loop. */
+HOT_INLINE int check_may_loop(const char *call)
+{
+    if (likely(current_phase() == PHASE_RUNNING))
+        return 0;
+    return mfi_may_start_late(call) ? mfi_check_not_looping(call) : MFUT_ERR_STATE;
+}
 
 #endif

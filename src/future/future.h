@@ -1,16 +1,16 @@
-/* A future's state, its references and its watchers.
+/* A future's state, its references and its watchers. docs/architecture.md draws its states.
  *
- * A future is freed when it has settled and has neither handles nor holds. So whatever is going to
- * end a future needs no reference to it, and nor does a watcher while it is attached or running. */
+ * A future is freed when it has settled and has neither handles nor references. So whatever is
+ * going to end a future needs no reference to it, and nor does a watcher while it is attached or
+ * running. */
 #ifndef MFUT_FUTURE_FUTURE_H
 #define MFUT_FUTURE_FUTURE_H
 
-#include "base/list.h"
-#include "base/memory.h"
-#include "base/thread.h"
-#include "base/timeline.h"
+#include "base/slab.h"
+#include "base/tally.h"
+#include "future/observer.h"
 #include "future/outcome.h"
-#include "future/policy.h"
+#include "future/runtime.h"
 
 #include <mfut/work.h>
 
@@ -21,9 +21,9 @@ enum state {
     STATE_PROMISE,      /* anyone, with effect at once */
     STATE_RESULT,       /* anyone, with effect when its running function returns */
     STATE_STAGED_VALUE, /* a result with its outcome in place */
-    STATE_STAGED_LINK,  /* a result with a hold on `upstream` */
+    STATE_STAGED_LINK,  /* a result with a reference to `upstream` */
     STATE_LINKED,       /* its own watcher is on `upstream` */
-    STATE_ENDED,        /* exactly one agenda or thread has the duty to run its watchers */
+    STATE_ENDED,        /* exactly one ready queue or thread has the duty to run its watchers */
     STATE_SETTLED       /* no watcher is left; attaching one makes it ENDED again */
 };
 
@@ -35,14 +35,13 @@ enum {
     FLAG_HANDLER_RUNNING = 16, /* whoever runs the cancel handler will run the watchers too */
     FLAG_PROMISE = 32,         /* made by mfut_create */
     FLAG_RELAYS_TAKEN = 64,
-    FLAG_HANDLES_CALL = 128, /* made by mfut_ext_call */
-    FLAG_LOST_STEP = 256,    /* an mfut_chain on it, or on a future that it waits for, failed */
+    FLAG_LOST_STEP = 128, /* an mfut_chain on it, or on a future that it waits for, failed */
 
     /* These are for finalizing: see future/closing.h. */
-    FLAG_CLOSING_ASKED = 512,  /* the request to cancel is finalizing's alone */
-    FLAG_CLOSING_MET = 1024,   /* it was pending while finalizing */
-    FLAG_CLOSING_FRESH = 2048, /* the next sweep spares it */
-    FLAG_GENERATION_ONE = 4096 /* the lowest bit of a number */
+    FLAG_CLOSING_ASKED = 256,  /* the request to cancel is finalizing's alone */
+    FLAG_CLOSING_MET = 512,    /* it was pending while finalizing */
+    FLAG_CLOSING_FRESH = 1024, /* the next sweep spares it */
+    FLAG_GENERATION_ONE = 2048 /* the lowest bit of a number */
 };
 
 /* Watchers run in the order attached, with one exception. Where callbacks have to wait, for
@@ -76,6 +75,14 @@ struct continuation {
     void *arg;
 };
 
+/* A future in words, as in "receive" and " from rank 1, tag 7". The pointers are to literals. */
+struct description {
+    const char *kind;
+    const char *category;
+    const char *hint; /* lines on why it may be stuck, or NULL */
+    char detail[96];
+};
+
 /* The work behind a future. It lives until the future is freed. */
 struct producer;
 struct producer_type {
@@ -83,10 +90,10 @@ struct producer_type {
     void (*dispose)(struct producer *producer);
     /* Gives the inputs of a collection. NULL for other work. */
     mfut_future *const *(*inputs)(struct producer *producer, size_t *count);
-    /* For dumps and traces. `describe` may be NULL, and reads only what never changes. */
+    /* `describe` may be NULL, and reads only what never changes. */
     const char *kind;
-    void (*describe)(const struct producer *producer, mfut_ext_description *description);
-    const char *while_queued; /* what a dump adds while it has no upstream and is not running */
+    void (*describe)(const struct producer *producer, struct description *description);
+    const char *while_queued; /* what to say while it has no upstream and is not running */
     bool needs_all_inputs;
     bool cancel_is_callback;
     bool is_polled;   /* it is the first member of a struct pollable */
@@ -97,7 +104,7 @@ struct producer_type {
 struct producer {
     const struct producer_type *type;
     mfut_future *future;
-    struct job cancellation;
+    struct deferred_call cancellation;
 };
 
 /* The lock guards every field, but the outcome may be read freely once an acquiring load of the
@@ -106,21 +113,22 @@ struct mfut_future {
     spinlock lock;
     _Atomic uint8_t state;
     _Atomic uint16_t flags;
-    uint32_t handles;         /* the application's references */
-    uint32_t holds;           /* the library's */
-    _Atomic uint32_t dossier; /* 0 for none, and in a free slot; guarded by the dossiers' mutex */
+    uint32_t handles;                /* the application's */
+    uint32_t refs;                   /* the library's own references */
+    _Atomic uint32_t observer_index; /* the observer's own; 0 for none, and in a free slot */
     _Alignas(16) struct outcome outcome;
     struct list watchers;
     union {
-        mfut_future *upstream;       /* while pending: the parent or the source, or NULL */
-        mfut_future *next_on_agenda; /* while ended */
+        mfut_future *upstream;   /* while pending: the parent or the source, or NULL */
+        mfut_future *next_ready; /* while ended */
     };
     struct producer *producer;
     struct continuation own; /* on `upstream`, or lent to the first callback */
 };
 
 _Static_assert(sizeof(mfut_future) <= SLOT_SIZE, "a future must fit in a slot");
-_Static_assert(offsetof(mfut_future, outcome) == SLOT_HEADER, "pinning reads a free slot's header");
+_Static_assert(offsetof(mfut_future, outcome) == SLOT_HEADER,
+               "mfi_future_try_ref reads a free slot's header");
 
 HOT_INLINE bool future_has_ended(const mfut_future *f)
 {
@@ -171,10 +179,10 @@ HOT_INLINE mfut_future *future_alloc(unsigned flags)
     mfut_future *f = slot_alloc(SLAB_FUTURES);
     if (unlikely(!f))
         return NULL;
-    if (unlikely(load_relaxed(&mfi_policy.phase) != PHASE_RUNNING))
+    if (unlikely(load_relaxed(&mfi_runtime.phase) != PHASE_RUNNING))
         flags |= mfi_flags_of_late_future();
     store_relaxed(&f->flags, (uint16_t)flags);
-    f->holds = 0;
+    f->refs = 0;
     f->watchers.first = NULL;
     f->upstream = NULL;
     f->producer = NULL;
@@ -195,15 +203,43 @@ static inline void future_set_producer(mfut_future *f, struct producer *producer
     f->producer = producer;
 }
 
-COLD void mfi_trace_creation(mfut_future *f);
+/* An unpublished future with a producer, at the start of a cell; or NULL if there is no memory. */
+HOT_INLINE void *producer_create(const struct producer_type *type, unsigned flags)
+{
+    mfut_future *f = future_alloc(flags);
+    struct producer *producer = f ? cell_alloc() : NULL;
+    if (likely(producer))
+        future_set_producer(f, producer, type);
+    else
+        future_discard(f);
+    return producer;
+}
+
+/* The dispose function of such a producer, if it owns nothing. */
+void mfi_producer_free(struct producer *producer);
+
+/* An unpublished future that its maker ends, with nothing but a `kind`; or NULL. */
+static inline mfut_future *future_of_type(const struct producer_type *type)
+{
+    struct producer *producer = producer_create(type, FLAG_WATCHER_SPARE);
+    return producer ? producer->future : NULL;
+}
+
+/* Undoes producer_create. */
+static inline void producer_discard(struct producer *producer)
+{
+    future_discard(producer->future);
+    cell_free(producer);
+}
 
 /* Makes f pending, and puts a handle out unless that is declined. From here on mfut_finalize may
- * find and cancel it; the release pairs with mfi_future_try_hold. */
+ * find and cancel it; the release pairs with mfi_future_try_ref. */
 HOT_INLINE void future_publish_as(enum state state, mfut_future *f, mfut_future **handle)
 {
+    invariant(load_relaxed(&f->state) == STATE_FREE);
     f->handles = handle != NULL;
     if (is_tracing())
-        mfi_trace_creation(f);
+        mfi_observer->created(f);
     tally(TALLY_CREATED);
     store_release(&f->state, (uint8_t)state);
     if (handle)
@@ -222,139 +258,17 @@ HOT_INLINE void clear_output(mfut_future **handle)
         *handle = NULL;
 }
 
-void mfi_future_free_slow(mfut_future *f);
-
-/* Unlocks a settled future, and frees it if nothing refers to it. */
-HOT_INLINE void unlock_settled(mfut_future *f)
-{
-    if (f->handles || f->holds) {
-        spin_unlock(&f->lock);
-        return;
-    }
-    store_relaxed(&f->state, STATE_FREE);
-    spin_unlock(&f->lock);
-    tally(TALLY_FREED);
-    if (unlikely(f->producer || outcome_box(&f->outcome) || load_relaxed(&f->dossier)))
-        mfi_future_free_slow(f);
-    else
-        slot_free(SLAB_FUTURES, f);
-}
-
-HOT_INLINE void unlock_and_free_if_unused(mfut_future *f)
-{
-    if (load_relaxed(&f->state) == STATE_SETTLED)
-        unlock_settled(f);
-    else
-        spin_unlock(&f->lock);
-}
-
-static inline void future_hold(mfut_future *f)
+static inline void future_ref(mfut_future *f)
 {
     spin_lock(&f->lock);
-    f->holds++;
+    invariant(load_relaxed(&f->state) != STATE_FREE);
+    f->refs++;
     spin_unlock(&f->lock);
 }
 
-HOT_INLINE void future_unhold(mfut_future *f)
-{
-    spin_lock(&f->lock);
-    f->holds--;
-    unlock_and_free_if_unused(f);
-}
-
-/* The same, for paths that are not hot. */
-void mfi_future_unhold(mfut_future *f);
-
-/* Holds whichever future is in f's slot now, if any. The caller then checks that it is the one. */
-bool mfi_future_try_hold(mfut_future *f);
-
-/* The future that f waits for, with a hold on it, or NULL. */
-mfut_future *mfi_future_hold_upstream(mfut_future *f);
-
-HOT_INLINE void agenda_add_future(struct agenda *agenda, mfut_future *f)
-{
-    f->next_on_agenda = NULL;
-    if (agenda->first_future)
-        agenda->last_future->next_on_agenda = f;
-    else
-        agenda->first_future = f;
-    agenda->last_future = f;
-}
-
-/* The releases pair with future_has_ended. */
-HOT_INLINE bool end_untraced_and_unlock(mfut_future *f)
-{
-    bool handler_running = has_flag(f, FLAG_HANDLER_RUNNING);
-    if (f->watchers.first || unlikely(handler_running)) {
-        store_release(&f->state, STATE_ENDED);
-        spin_unlock(&f->lock);
-        return !handler_running;
-    }
-    store_release(&f->state, STATE_SETTLED);
-    unlock_settled(f);
-    tally(TALLY_SETTLED);
-    return false;
-}
-
-COLD bool mfi_end_traced_and_unlock(mfut_future *f);
-
-/* Ends a locked future whose outcome is in place, and unlocks it. Gives true if the caller now has
- * the duty to run its watchers. */
-HOT_INLINE bool end_and_unlock(mfut_future *f)
-{
-    return is_tracing() ? mfi_end_traced_and_unlock(f) : end_untraced_and_unlock(f);
-}
-
-/* Ends an automatic future whose outcome is in place. Its watchers run when the innermost scope,
- * which must exist, is left. */
-HOT_INLINE void future_end(mfut_future *f)
-{
-    spin_lock(&f->lock);
-    if (end_and_unlock(f))
-        agenda_add_future(&mfi_scope->agenda, f);
-}
-
-static inline void future_end_with(mfut_future *f, struct outcome outcome)
-{
-    f->outcome = outcome;
-    future_end(f);
-}
-
-/* These do the duty of running the watchers of f, in a scope of its own. */
-void mfi_future_notify(mfut_future *f);
-void mfi_future_notify_and_unlock(mfut_future *f);
-
-/* As end_and_unlock, and does that duty. */
-HOT_INLINE void end_and_notify(mfut_future *f)
-{
-    if (f->watchers.first && likely(!has_flag(f, FLAG_HANDLER_RUNNING)) && !is_tracing()) {
-        store_release(&f->state, STATE_ENDED);
-        mfi_future_notify_and_unlock(f);
-    } else if (end_and_unlock(f)) {
-        mfi_future_notify(f);
-    }
-}
-
-/* Does it for the futures on the agenda of the innermost scope, until there are none, or the next
- * job frees memory. */
-void mfi_future_run_agenda(struct scope *scope);
-
-/* Runs the relays of an ended future now, ahead of its other watchers. */
-void mfi_future_run_relays(mfut_future *f);
-
-/* Attaches a watcher to a locked future, and unlocks it. If it had settled, the watcher runs. */
-HOT_INLINE void watch_and_unlock(mfut_future *f, struct watcher *watcher)
-{
-    bool settled = load_relaxed(&f->state) == STATE_SETTLED;
-    list_append(&f->watchers, &watcher->node);
-    if (unlikely(settled))
-        store_release(&f->state, STATE_ENDED);
-    spin_unlock(&f->lock);
-    if (unlikely(settled)) {
-        tally(TALLY_REOPENED);
-        mfi_future_notify(f);
-    }
-}
+/* Takes a reference to whichever future is in f's slot now, if any. The caller then checks that it
+ * is the one. */
+bool mfi_future_try_ref(mfut_future *f);
 
 /* Attaches a watcher unless f has reached `limit`. It never runs the watcher. */
 HOT_INLINE bool future_watch_before(mfut_future *f, enum state limit, struct watcher *watcher)
@@ -375,12 +289,18 @@ bool mfi_future_unwatch(mfut_future *f, struct watcher *watcher);
 /* For a watcher that is running: attaches a relay behind the future's other watchers. */
 void mfi_future_watch_last(mfut_future *f, struct watcher *relay);
 
-/* Calls `visit` for each future that exists, with a hold on it. */
-void mfi_future_visit_all(void (*visit)(mfut_future *f, void *arg), void *arg);
-
 size_t mfi_live_futures(void);
 
 /* Whether any future is pending, or has callbacks to run. */
 bool mfi_any_future_unsettled(void);
+
+/* The same, for the path of every wrapped MPI call. */
+HOT_INLINE bool any_future_unsettled(void)
+{
+    const _Atomic size_t *count = mfi_tally_slots[0].count;
+    size_t settled = load_acquire(&count[TALLY_SETTLED]);
+    size_t opened = load_acquire(&count[TALLY_CREATED]) + load_acquire(&count[TALLY_REOPENED]);
+    return one_thread_has_counted() ? opened != settled : mfi_any_future_unsettled();
+}
 
 #endif

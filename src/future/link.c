@@ -1,6 +1,8 @@
-/* Futures that end as another does. */
+#include "future/link.h"
+
 #include "future/cancel.h"
 #include "future/set.h"
+#include "future/walk.h"
 
 /* Looking further would make building a long chain of links quadratic. mfut_finalize breaks the
  * cycles that get past this. */
@@ -22,13 +24,13 @@ static mfut_future *first_follower(const mfut_future *f)
                                                   : NULL;
 }
 
-/* Under the lock, with one hold on `middle`: its follower, if passing the ending of `source` on to
- * that is all that it is still good for. A shield's cancel looks for its watcher on its upstream,
- * so shields stay where they are. */
+/* Under the lock, with one reference to `middle`: its follower, if passing the ending of `source`
+ * on to that is all that it is still good for. A shield's cancel looks for its watcher on its
+ * upstream, so shields stay where they are. */
 static mfut_future *sole_follower(const mfut_future *middle, const mfut_future *source)
 {
     if (load_relaxed(&middle->state) != STATE_LINKED || middle->upstream != source ||
-        middle->handles || middle->holds != 1 || has_flag(middle, FLAG_SHIELD | FLAG_LOST_STEP) ||
+        middle->handles || middle->refs != 1 || has_flag(middle, FLAG_SHIELD | FLAG_LOST_STEP) ||
         (has_flag(middle, FLAG_PROMISE) && middle->producer /* a cancel handler */))
         return NULL;
     mfut_future *follower = first_follower(middle);
@@ -41,22 +43,22 @@ static mfut_future *sole_follower(const mfut_future *middle, const mfut_future *
 /* Takes out a future that stands idly between f and another, so that a loop which links each step
  * to the next keeps none of its past steps. The caller is about to attach f, so none of the three
  * can end meanwhile. Once the middle one counts as free, a cancel on its way up from the follower
- * waits in mfi_future_hold_upstream for the new upstream. */
+ * waits in mfi_future_ref_upstream for the new upstream. */
 static bool drop_idle_follower(mfut_future *f)
 {
     spin_lock(&f->lock);
     mfut_future *middle = first_follower(f);
     spin_unlock(&f->lock);
-    if (!middle || !mfi_future_try_hold(middle))
+    if (!middle || !mfi_future_try_ref(middle))
         return false;
     spin_lock(&middle->lock);
     mfut_future *follower = sole_follower(middle, f);
     if (!follower) {
-        middle->holds--;
+        middle->refs--;
         unlock_and_free_if_unused(middle);
         return false;
     }
-    middle->outcome = (struct outcome){.form = FORM_INLINE};
+    middle->outcome = outcome_empty();
     store_relaxed(&middle->state, STATE_FREE);
     spin_unlock(&middle->lock);
 
@@ -72,11 +74,11 @@ static bool drop_idle_follower(mfut_future *f)
     return true;
 }
 
-/* The source is held meanwhile, by the caller or its caller. A cancel that came before the watcher
+/* The caller, or its caller, has a reference to the source. A cancel that came before the watcher
  * was attached could not break a shield, and may not have seen the upstream, so it is redone. */
 void mfi_link_attach(mfut_future *f, mfut_future *source)
 {
-    future_hold(f);
+    future_ref(f);
     while (drop_idle_follower(f))
         continue;
     f->own.watcher.type = &link_type;
@@ -89,18 +91,8 @@ void mfi_link_attach(mfut_future *f, mfut_future *source)
         mfi_cancel_upstream(f);
         spin_lock(&f->lock);
     }
-    f->holds--;
+    f->refs--;
     unlock_and_free_if_unused(f);
-}
-
-void mfi_link_break(mfut_future *f, struct outcome outcome)
-{
-    mfut_future *source = mfi_future_hold_upstream(f);
-    if (!source)
-        return;
-    if (mfi_future_unwatch(source, &f->own.watcher))
-        future_end_with(f, outcome);
-    mfi_future_unhold(source);
 }
 
 /* Under the lock, before the state says so: the watcher is on no list yet. */
@@ -118,7 +110,7 @@ void mfi_result_attach_link(mfut_future *result)
     become_linked(result);
     spin_unlock(&result->lock);
     mfi_link_attach(result, source);
-    mfi_future_unhold(source);
+    mfi_future_unref(source);
 }
 
 /* Even if the collection ends without f, f would share a value that keeps f alive. */
@@ -140,18 +132,18 @@ static bool is_input_of(mfut_future *collected, const mfut_future *f)
 static bool depends_on(mfut_future *source, mfut_future *f)
 {
     spin_lock(&f->lock);
-    bool collected = f->holds > 0;
+    bool collected = f->refs > 0;
     bool watched = f->watchers.first != NULL;
     spin_unlock(&f->lock);
     if (collected && is_input_of(source, f))
         return true;
 
-    mfut_future *step = collected || watched ? mfi_future_hold_upstream(source) : NULL;
+    mfut_future *step = collected || watched ? mfi_future_ref_upstream(source) : NULL;
     for (int steps = 1; step; steps++) {
         bool found = step == f || (collected && is_input_of(step, f));
         mfut_future *next =
-            found || steps == CYCLE_SEARCH_STEPS ? NULL : mfi_future_hold_upstream(step);
-        mfi_future_unhold(step);
+            found || steps == CYCLE_SEARCH_STEPS ? NULL : mfi_future_ref_upstream(step);
+        mfi_future_unref(step);
         if (found)
             return true;
         step = next;
@@ -194,25 +186,25 @@ int mfut_set_from(mfut_future *f, mfut_future *source)
                     "%s: the future would wait for itself, or keep itself alive; link it to one "
                     "that does not depend on it",
                     __func__);
-    future_hold(source);
+    future_ref(source);
     int code = lock_to_link(__func__, f);
     if (code) {
-        mfi_future_unhold(source);
+        mfi_future_unref(source);
         return code;
     }
     f->upstream = source;
     if (load_relaxed(&f->state) == STATE_RESULT) {
-        store_relaxed(&f->state, STATE_STAGED_LINK); /* which keeps the hold */
+        store_relaxed(&f->state, STATE_STAGED_LINK); /* which keeps the reference */
         spin_unlock(&f->lock);
         return 0;
     }
     become_linked(f);
     spin_unlock(&f->lock);
 
-    struct scope scope;
-    scope_enter(&scope);
+    struct dispatch_frame frame;
+    frame_enter(&frame);
     mfi_link_attach(f, source);
-    mfi_future_unhold(source);
-    scope_leave(&scope);
+    mfi_future_unref(source);
+    frame_leave(&frame);
     return 0;
 }

@@ -1,84 +1,74 @@
 #include "future/outcome.h"
 
-#include "base/memory.h"
-#include "future/policy.h"
-#include "future/unseen.h"
+#include "base/alloc.h"
+#include "future/observer.h"
+#include "future/runtime.h"
 
 #include <pthread.h>
 #include <stdio.h>
 
-const mfut_ext_kind mfi_object_kind = {.name = "an object"};
+const struct value_kind mfi_object_kind = {.name = "an object"};
 
-static void free_box(struct box *box)
+struct shared_value *mfi_shared_create(size_t size)
 {
-    free(box->name);
-    free(box);
+    struct shared_value *shared = heap_alloc_array(sizeof *shared, size, 1);
+    if (shared)
+        *shared = (struct shared_value){.references = 1, .data = shared->payload, .size = size};
+    return shared;
 }
 
-static void destroy_contents(struct job *job)
+struct shared_value *mfi_shared_of_copy(const void *data, size_t size)
 {
-    struct box *box = container_of(job, struct box, disposal);
-    if (box->destroy)
-        box->destroy(box->owned);
-    else
-        mfi_report_unseen(box);
-    free_box(box);
+    struct shared_value *shared = mfi_shared_create(size);
+    if (shared)
+        memcpy(shared->payload, data, size);
+    return shared;
 }
 
-struct box *mfi_box_create(size_t size)
+struct shared_value *mfi_shared_of_owned(const struct owned_value *value)
 {
-    struct box *box = heap_alloc_array(sizeof *box, size, 1);
-    if (box)
-        *box = (struct box){
-            .references = 1,
-            .data = box->payload,
-            .size = size,
-            .disposal = {.run = destroy_contents, .is_callback = true, .frees_memory = true}};
-    return box;
-}
-
-struct box *mfi_box_of_copy(const void *data, size_t size)
-{
-    struct box *box = mfi_box_create(size);
-    if (box)
-        memcpy(box->payload, data, size);
-    return box;
-}
-
-struct box *mfi_box_of_value(const mfut_ext_value *value)
-{
-    struct box *box = mfi_box_create(0);
-    if (!box)
+    struct shared_value *shared = mfi_shared_create(0);
+    if (!shared)
         return NULL;
-    box->kind = value->kind;
-    box->fence_count = value->kind && value->kind->fence;
-    box->owned = value->owned;
-    box->destroy = value->destroy;
-    box->size = value->size;
+    shared->kind = value->kind;
+    shared->pending_count = value->kind && value->kind->pending_work;
+    shared->owned = value->owned;
+    shared->destroy = value->destroy;
+    shared->size = value->size;
     if (value->data)
-        box->data = value->data;
-    return box;
+        shared->data = value->data;
+    return shared;
 }
 
-void mfi_box_dispose(struct box *box)
+static struct outcome outcome_of_value(struct shared_value *shared)
 {
-    if (unlikely(box->failure))
-        mfi_untrack_failure(box);
-    if (box->destroy || (box->failure && !load_relaxed(&box->seen)))
-        mfi_job_run(&box->disposal);
-    else
-        free_box(box);
+    return shared ? outcome_of_shared(0, shared)
+                  : outcome_of_literal(MFUT_ERR_NOMEM, "out of memory for the future's value");
+}
+
+struct outcome mfi_outcome_of_copy(const void *data, size_t size)
+{
+    if (size > INLINE_CAPACITY)
+        return outcome_of_value(mfi_shared_of_copy(data, size));
+    struct outcome outcome;
+    outcome_put_inline(&outcome, data, size);
+    return outcome;
+}
+
+struct outcome mfi_outcome_of_owned(const struct owned_value *value)
+{
+    return outcome_of_value(mfi_shared_of_owned(value));
 }
 
 /* `message` may be NULL. */
 static struct outcome outcome_of_message(int code, const char *message)
 {
-    struct box *box = message ? mfi_box_of_copy(message, strlen(message) + 1) : NULL;
+    struct shared_value *shared = message ? mfi_shared_of_copy(message, strlen(message) + 1) : NULL;
     bool is_intended = code == MFUT_ERR_CANCELLED ||
                        (code == MFUT_ERR_ABANDONED && current_phase() == PHASE_CLOSING);
     if (!is_intended)
-        mfi_track_failure(box, code);
-    return box ? outcome_of_box(code, box) : outcome_of_literal(code, mfut_strerror(code));
+        mfi_observer->failed(shared, code);
+    return shared ? outcome_of_shared(code, shared) : outcome_of_literal(code, mfut_strerror(code));
 }
 
 struct outcome mfi_outcome_vformat(int code, const char *format, va_list arguments)
@@ -100,41 +90,32 @@ struct outcome mfi_outcome_format(int code, const char *format, ...)
 
 struct outcome mfi_outcome_pass_failure(const struct outcome *failure)
 {
-    struct box *box = outcome_box(failure);
-    if (!box)
+    struct shared_value *shared = outcome_shared(failure);
+    if (!shared)
         return outcome_of_literal(failure->code, mfi_outcome_message(failure));
-    if (box->kind)
+    if (shared->kind)
         return mfi_outcome_renew_failure(failure);
-    counter_add(&box->references, 1);
-    return outcome_of_box(failure->code, box);
+    counter_add(&shared->references, 1);
+    return outcome_of_shared(failure->code, shared);
 }
 
 struct outcome mfi_outcome_renew_failure(const struct outcome *failure)
 {
     outcome_note_seen(failure);
-    return outcome_box(failure) ? outcome_of_message(failure->code, mfi_outcome_message(failure))
-                                : outcome_of_literal(failure->code, mfi_outcome_message(failure));
+    return outcome_shared(failure)
+               ? outcome_of_message(failure->code, mfi_outcome_message(failure))
+               : outcome_of_literal(failure->code, mfi_outcome_message(failure));
 }
 
 struct outcome mfi_outcome_of_quiet_failure(const struct outcome *failure)
 {
     const char *message = mfi_outcome_message(failure);
-    struct box *box = mfi_box_of_copy(message, strlen(message) + 1);
-    if (!box)
+    struct shared_value *shared = mfi_shared_of_copy(message, strlen(message) + 1);
+    if (!shared)
         return *failure;
-    box->failure = failure->code;
-    store_relaxed(&box->seen, true);
-    return outcome_of_box(failure->code, box);
-}
-
-/* Once the library has stopped, all failures have been reported. */
-void mfi_failure_release_later(struct box *box)
-{
-    if (counter_add(&box->references, -1) != 0)
-        return;
-    mfi_untrack_failure(box);
-    if (!box->failure || load_relaxed(&box->seen) || !mfi_backlog_add_job(&box->disposal))
-        free_box(box);
+    shared->failure = failure->code;
+    store_relaxed(&shared->seen, true);
+    return outcome_of_shared(failure->code, shared);
 }
 
 /* A future has no room for a cause, and there may be no memory, so only the latest is kept. */
@@ -170,7 +151,7 @@ const char *mfi_outcome_message(const struct outcome *outcome)
 {
     if (outcome->code == 0)
         return "";
-    if (outcome_box(outcome))
-        return outcome->box->data;
+    if (outcome_shared(outcome))
+        return outcome->shared->data;
     return outcome->form == FORM_LITERAL ? outcome->literal : mfut_strerror(outcome->code);
 }

@@ -1,41 +1,66 @@
-/* How a future ended. Small outcomes lie in the future; others lie in a box that futures share. */
+/* How a future ended. Small outcomes lie in the future, and others in a counted, shared value. */
 #ifndef MFUT_FUTURE_OUTCOME_H
 #define MFUT_FUTURE_OUTCOME_H
 
 #include "base/error.h"
 #include "base/list.h"
 #include "base/lock.h"
-#include "future/scope.h"
 
-#include <mfut/extension.h>
+#include <mfut/future.h>
 #include <mpi.h>
 #include <string.h>
 
-/* Never changed once a future has ended with it, apart from the references, `seen` and `name`. */
-struct box {
-    _Atomic size_t references;
-    const mfut_ext_kind *kind; /* what `owned` is; NULL for plain bytes or a message */
-    const void *data;          /* the bytes, or the message of a failure */
+/* Work other than a future's callbacks, such as a destructor or a step of cancelling, that waits
+ * for its turn in a queue of future/dispatch.h. */
+struct deferred_call {
+    struct deferred_call *next;
+    void (*run)(struct deferred_call *deferred);
+    bool is_callback;  /* it may call MPI or the application */
+    bool frees_memory; /* it goes ahead of ended futures, of which there may be no end */
+};
+
+/* A kind of value. Its address is its identity. */
+struct value_kind {
+    const char *name; /* with its article, as in "the future holds an object" */
+    bool has_bytes;   /* mfut_value may read it */
+    bool is_internal; /* its destructor calls neither MPI nor the application */
+    const struct pending_work_type *pending_work; /* see compose/pending_work.h; or NULL */
+};
+
+/* A value that a future takes over. */
+struct owned_value {
+    const struct value_kind *kind; /* NULL for plain bytes */
+    const void *data;              /* valid until `destroy` */
     size_t size;
     void *owned;
-    mfut_destroy_fn *destroy; /* of `owned`; may be NULL */
-    size_t fence_count;       /* 1 if its kind has a fence, and otherwise the length of `fences` */
-    struct box **fences;
-    struct job disposal;
-    struct node tracked; /* with a `failure`, in the list of future/unseen.c */
-    int failure;         /* the code to report, if the box is freed unseen; or 0 */
-    atomic_bool seen;    /* this and the next are read after the last reference has gone */
-    char *name;          /* for that report; guarded by the dossiers' mutex */
-    MPI_Status status;   /* if the outcome says so */
+    mfut_destroy_fn *destroy;
+};
+
+/* Never changed once a future has ended with it, apart from the references, `seen` and `name`. */
+struct shared_value {
+    _Atomic size_t references;
+    const struct value_kind *kind; /* what `owned` is; NULL for plain bytes or a message */
+    const void *data;              /* the bytes, or the message of a failure */
+    size_t size;
+    void *owned;
+    mfut_destroy_fn *destroy;      /* of `owned`; may be NULL */
+    size_t pending_count;          /* 1 if its kind has pending work, or else the length of: */
+    struct shared_value **pending; /* those values of a collection's inputs that have some */
+    struct deferred_call disposal;
+    int failure;      /* the code to report, if it is freed unseen; or 0 */
+    atomic_bool seen; /* this and the next are read after the last reference has gone */
+    char *name;       /* this and the next are the observer's */
+    struct node tracked;
+    MPI_Status status; /* if the outcome says so */
     _Alignas(max_align_t) unsigned char payload[];
 };
 
 enum form {
-    FORM_INLINE,         /* `size` bytes */
-    FORM_LITERAL,        /* a failure with a static message */
-    FORM_STATUS,         /* an MPI operation that succeeded, with no bytes, or was cancelled */
-    FORM_BOX,            /* this and the next hold a reference */
-    FORM_BOX_WITH_STATUS /* an MPI operation with bytes or a message */
+    FORM_INLINE,            /* `size` bytes */
+    FORM_LITERAL,           /* a failure with a static message */
+    FORM_STATUS,            /* an MPI operation that succeeded, with no bytes, or was cancelled */
+    FORM_SHARED,            /* this and the next hold a reference */
+    FORM_SHARED_WITH_STATUS /* an MPI operation with bytes or a message */
 };
 
 enum { INLINE_CAPACITY = 24 };
@@ -45,30 +70,23 @@ struct outcome {
         unsigned char bytes[INLINE_CAPACITY];
         const char *literal;
         MPI_Status status;
-        struct box *box;
+        struct shared_value *shared;
     };
     int code;
     uint8_t form;
     uint8_t size;
 };
 
-INTERNAL const mfut_ext_kind mfi_object_kind;
+extern const struct value_kind mfi_object_kind;
 
 /* Each gives NULL if there is no memory. The first leaves its `size` bytes uninitialized. */
-struct box *mfi_box_create(size_t size);
-struct box *mfi_box_of_copy(const void *data, size_t size);
-struct box *mfi_box_of_value(const mfut_ext_value *value);
-void mfi_box_dispose(struct box *box);
+struct shared_value *mfi_shared_create(size_t size);
+struct shared_value *mfi_shared_of_copy(const void *data, size_t size);
+struct shared_value *mfi_shared_of_owned(const struct owned_value *value);
 
-static inline void box_release(struct box *box)
+HOT_INLINE struct shared_value *outcome_shared(const struct outcome *outcome)
 {
-    if (counter_add(&box->references, -1) == 0)
-        mfi_box_dispose(box);
-}
-
-HOT_INLINE struct box *outcome_box(const struct outcome *outcome)
-{
-    return outcome->form >= FORM_BOX ? outcome->box : NULL;
+    return outcome->form >= FORM_SHARED ? outcome->shared : NULL;
 }
 
 /* Two overlapping moves of a fixed size, where a call of memcpy would cost as much as the rest. */
@@ -97,9 +115,9 @@ HOT_INLINE void outcome_put_inline(struct outcome *outcome, const void *data, si
     outcome->size = (uint8_t)size;
 }
 
-static inline struct outcome outcome_of_box(int code, struct box *box)
+static inline struct outcome outcome_of_shared(int code, struct shared_value *shared)
 {
-    return (struct outcome){.box = box, .code = code, .form = FORM_BOX};
+    return (struct outcome){.shared = shared, .code = code, .form = FORM_SHARED};
 }
 
 static inline struct outcome outcome_of_literal(int code, const char *message)
@@ -107,10 +125,19 @@ static inline struct outcome outcome_of_literal(int code, const char *message)
     return (struct outcome){.literal = message, .code = code, .form = FORM_LITERAL};
 }
 
+static inline struct outcome outcome_empty(void)
+{
+    return (struct outcome){.form = FORM_INLINE};
+}
+
 static inline struct outcome outcome_cancelled(void)
 {
     return outcome_of_literal(MFUT_ERR_CANCELLED, "cancelled");
 }
+
+/* With no memory, these two give a failure instead. The second then consumes nothing. */
+struct outcome mfi_outcome_of_copy(const void *data, size_t size);
+struct outcome mfi_outcome_of_owned(const struct owned_value *value);
 
 /* Failures always come about: with no memory for the message, it is the code's text. */
 struct outcome mfi_outcome_vformat(int code, const char *format, va_list arguments)
@@ -123,11 +150,8 @@ struct outcome mfi_outcome_pass_failure(const struct outcome *failure);
 /* The same as a new failure, which is unseen even if the old one has been looked at. */
 struct outcome mfi_outcome_renew_failure(const struct outcome *failure);
 
-/* The same in a box that counts as seen, if there is memory. */
+/* The same in a shared value that counts as seen, if there is memory. */
 COLD struct outcome mfi_outcome_of_quiet_failure(const struct outcome *failure);
-
-/* Gives up a reference to a failure's plain box where no callback may run. */
-COLD void mfi_failure_release_later(struct box *box);
 
 /* The first keeps this thread's last error as the cause that the second gives. */
 COLD void mfi_note_why_step_was_lost(void);
@@ -135,15 +159,9 @@ COLD struct outcome mfi_outcome_of_lost_step(void);
 
 HOT_INLINE struct outcome outcome_share(const struct outcome *outcome)
 {
-    if (outcome_box(outcome))
-        counter_add(&outcome->box->references, 1);
+    if (outcome_shared(outcome))
+        counter_add(&outcome->shared->references, 1);
     return *outcome;
-}
-
-HOT_INLINE void outcome_drop(const struct outcome *outcome)
-{
-    if (outcome_box(outcome))
-        box_release(outcome->box);
 }
 
 /* "" for a success. */
@@ -152,8 +170,8 @@ const char *mfi_outcome_message(const struct outcome *outcome);
 /* The size of a success's bytes. */
 static inline size_t outcome_size(const struct outcome *outcome)
 {
-    const struct box *box = outcome_box(outcome);
-    return box ? box->size : outcome->size;
+    const struct shared_value *shared = outcome_shared(outcome);
+    return shared ? shared->size : outcome->size;
 }
 
 /* The status of the MPI operation behind an outcome, or NULL. */
@@ -161,21 +179,14 @@ static inline const MPI_Status *outcome_status(const struct outcome *outcome)
 {
     if (outcome->form == FORM_STATUS)
         return &outcome->status;
-    return outcome->form == FORM_BOX_WITH_STATUS ? &outcome->box->status : NULL;
+    return outcome->form == FORM_SHARED_WITH_STATUS ? &outcome->shared->status : NULL;
 }
 
 /* Notes that somebody has looked at a failure, or has taken over the duty to. */
 HOT_INLINE void outcome_note_seen(const struct outcome *outcome)
 {
-    if (unlikely(outcome->code) && outcome_box(outcome))
-        store_relaxed(&outcome->box->seen, true);
-}
-
-/* Drops an outcome that no future was given. */
-static inline void outcome_withdraw(const struct outcome *outcome)
-{
-    outcome_note_seen(outcome);
-    outcome_drop(outcome);
+    if (unlikely(outcome->code) && outcome_shared(outcome))
+        store_relaxed(&outcome->shared->seen, true);
 }
 
 COLD void mfi_outcome_report_failure(const struct outcome *failure);

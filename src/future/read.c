@@ -15,9 +15,9 @@ const char *mfut_error_message(const mfut_future *f)
 
 static int fail_kind(const char *call, const mfut_future *f, const char *wanted)
 {
-    const struct box *box = outcome_box(&f->outcome);
+    const struct shared_value *shared = outcome_shared(&f->outcome);
     return fail(MFUT_ERR_TYPE, "%s: the future holds %s, not %s", call,
-                box && box->kind ? box->kind->name : "bytes", wanted);
+                shared && shared->kind ? shared->kind->name : "bytes", wanted);
 }
 
 int mfi_read_bytes(const char *call, const mfut_future *f, const void **data, size_t *size)
@@ -25,11 +25,11 @@ int mfi_read_bytes(const char *call, const mfut_future *f, const void **data, si
     int code = outcome_report(&f->outcome);
     if (code)
         return code;
-    const struct box *box = outcome_box(&f->outcome);
-    if (box && box->kind && !box->kind->has_bytes)
+    const struct shared_value *shared = outcome_shared(&f->outcome);
+    if (shared && shared->kind && !shared->kind->has_bytes)
         return fail_kind(call, f, "bytes");
     if (data)
-        *data = box ? box->data : f->outcome.bytes;
+        *data = shared ? shared->data : f->outcome.bytes;
     if (size)
         *size = outcome_size(&f->outcome);
     return 0;
@@ -56,10 +56,10 @@ int mfut_value(const mfut_future *f, const void **data, size_t *size)
     return 0;
 }
 
-void *mfut_ext_owned(const mfut_future *f, const mfut_ext_kind *kind)
+void *mfi_owned_of(const mfut_future *f, const struct value_kind *kind)
 {
-    const struct box *box = mfut_done(f) ? outcome_box(&f->outcome) : NULL;
-    return box && box->kind == kind ? box->owned : NULL;
+    const struct shared_value *shared = mfut_done(f) ? outcome_shared(&f->outcome) : NULL;
+    return shared && shared->kind == kind ? shared->owned : NULL;
 }
 
 int mfut_object(const mfut_future *f, void **object)
@@ -72,9 +72,9 @@ int mfut_object(const mfut_future *f, void **object)
         code = outcome_report(&f->outcome);
     if (code)
         return code;
-    const struct box *box = outcome_box(&f->outcome);
-    if (!box || box->kind != &mfi_object_kind)
+    const struct shared_value *shared = outcome_shared(&f->outcome);
+    if (!shared || shared->kind != &mfi_object_kind)
         return fail_kind(__func__, f, mfi_object_kind.name);
-    *object = box->owned;
+    *object = shared->owned;
     return 0;
 }

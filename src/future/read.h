@@ -14,4 +14,7 @@
 /* The bytes of an ended future, or its code, or MFUT_ERR_TYPE. */
 int mfi_read_bytes(const char *call, const mfut_future *f, const void **data, size_t *size);
 
+/* The `owned` of f's value, if f has ended with one of this kind, or else NULL. */
+void *mfi_owned_of(const mfut_future *f, const struct value_kind *kind);
+
 #endif

@@ -55,9 +55,10 @@ static int set_outcome(const char *call, mfut_future *f, struct outcome outcome)
     return 0;
 }
 
-/* Only a message in a box can be reported as unseen, and no box can be made under the lock. With no
- * handle left, a function that was lent the promise could still set it meanwhile. */
-void mfi_abandon_and_unlock(mfut_future *promise)
+/* Only a message in a shared value can be reported as unseen, and no shared value can be made under
+ * the lock. With no handle left, a function that was lent the promise could still set it meanwhile.
+ */
+static NOINLINE void abandon_and_unlock(mfut_future *promise)
 {
     static const char why[] = "abandoned: the promise's last handle was released unset";
     if (!promise->watchers.first) {
@@ -65,28 +66,73 @@ void mfi_abandon_and_unlock(mfut_future *promise)
         commit_and_unlock(promise);
         return;
     }
-    promise->holds++;
+    promise->refs++;
     spin_unlock(&promise->lock);
     struct outcome outcome = mfi_outcome_format(MFUT_ERR_ABANDONED, "%s", why);
     spin_lock(&promise->lock);
     if (promise->handles == 0 && is_unset_promise(promise)) {
         promise->outcome = outcome;
-        promise->holds--;
+        promise->refs--;
         commit_and_unlock(promise);
         return;
     }
     spin_unlock(&promise->lock);
     outcome_withdraw(&outcome);
-    mfi_future_unhold(promise);
+    mfi_future_unref(promise);
+}
+
+int mfut_create(mfut_future **f)
+{
+    if (unlikely(!f))
+        return fail_null(__func__, "the place for the new future");
+    *f = NULL;
+    int code = check_running(__func__);
+    if (code)
+        return code;
+    mfut_future *promise = future_alloc(FLAG_PROMISE | FLAG_WATCHER_SPARE);
+    if (unlikely(!promise))
+        return fail_nomem(__func__);
+    future_publish_as(STATE_PROMISE, promise, f);
+    return 0;
+}
+
+mfut_future *mfut_retain(mfut_future *f)
+{
+    if (f) {
+        spin_lock(&f->lock);
+        f->handles++;
+        spin_unlock(&f->lock);
+    }
+    return f;
+}
+
+void mfut_release(mfut_future *f)
+{
+    if (!f)
+        return;
+    spin_lock(&f->lock);
+    invariant(f->handles > 0);
+    if (--f->handles == 0 && unlikely(is_unset_promise(f)))
+        abandon_and_unlock(f);
+    else
+        unlock_and_free_if_unused(f);
+}
+
+mfut_future *mfi_promise_create(void)
+{
+    mfut_future *promise = future_alloc(FLAG_PROMISE);
+    if (promise)
+        future_publish_as(STATE_PROMISE, promise, &promise);
+    return promise;
 }
 
 static NOINLINE int set_large_result(const char *call, mfut_future *f, const void *data,
                                      size_t size)
 {
-    struct box *box = mfi_box_of_copy(data, size);
-    if (!box)
+    struct shared_value *shared = mfi_shared_of_copy(data, size);
+    if (!shared)
         return fail(MFUT_ERR_NOMEM, "%s: out of memory for %zu bytes", call, size);
-    return set_outcome(call, f, outcome_of_box(0, box));
+    return set_outcome(call, f, outcome_of_shared(0, shared));
 }
 
 int mfut_set_result(mfut_future *f, const void *data, size_t size)
@@ -104,20 +150,20 @@ int mfut_set_result(mfut_future *f, const void *data, size_t size)
 }
 
 struct destruction {
-    struct job job;
+    struct deferred_call deferred;
     mfut_destroy_fn *destroy;
     void *owned;
 };
 
-static void run_destruction(struct job *job)
+static void run_destruction(struct deferred_call *deferred)
 {
-    struct destruction destruction = *container_of(job, struct destruction, job);
-    cell_free(job);
+    struct destruction destruction = *container_of(deferred, struct destruction, deferred);
+    cell_free(deferred);
     destruction.destroy(destruction.owned);
 }
 
 /* With no memory even to queue it in, the destructor runs here, whichever thread this is. */
-static COLD void destroy_without_box(const mfut_ext_value *value)
+static COLD void destroy_unshared(const struct owned_value *value)
 {
     if (!value->destroy)
         return;
@@ -125,46 +171,41 @@ static COLD void destroy_without_box(const mfut_ext_value *value)
     if (destruction) {
         *destruction = (struct destruction){
             {.run = run_destruction, .is_callback = true}, value->destroy, value->owned};
-        mfi_job_run(&destruction->job);
+        mfi_call_now(&destruction->deferred);
         return;
     }
-    struct scope scope;
-    scope_enter(&scope);
+    struct dispatch_frame frame;
+    frame_enter(&frame);
     value->destroy(value->owned);
-    scope_leave(&scope);
+    frame_leave(&frame);
 }
 
-static int set_owned(const char *call, mfut_future *f, const mfut_ext_value *value)
+int mfi_set_owned(const char *call, mfut_future *f, const struct owned_value *value)
 {
-    struct box *box = mfi_box_of_value(value);
-    if (!box) {
-        destroy_without_box(value);
+    struct shared_value *shared = mfi_shared_of_owned(value);
+    if (!shared) {
+        destroy_unshared(value);
         return fail_nomem(call);
     }
     if (!value->data && value->size) {
-        box_release(box);
+        shared_release(shared);
         return fail(MFUT_ERR_ARG, "%s: data is NULL but size is %zu", call, value->size);
     }
-    return set_outcome(call, f, outcome_of_box(0, box));
+    return set_outcome(call, f, outcome_of_shared(0, shared));
 }
 
 int mfut_set_result_owned(mfut_future *f, void *data, size_t size, mfut_destroy_fn *destroy)
 {
-    return set_owned(
+    return mfi_set_owned(
         __func__, f,
-        &(mfut_ext_value){.data = data, .size = size, .owned = data, .destroy = destroy});
+        &(struct owned_value){.data = data, .size = size, .owned = data, .destroy = destroy});
 }
 
 int mfut_set_object(mfut_future *f, void *object, mfut_destroy_fn *destroy)
 {
-    return set_owned(
+    return mfi_set_owned(
         __func__, f,
-        &(mfut_ext_value){.kind = &mfi_object_kind, .owned = object, .destroy = destroy});
-}
-
-int mfut_ext_set_value(const char *call, mfut_future *f, const mfut_ext_value *value)
-{
-    return set_owned(call, f, value);
+        &(struct owned_value){.kind = &mfi_object_kind, .owned = object, .destroy = destroy});
 }
 
 int mfut_set_error(mfut_future *f, int code, const char *format, ...)
@@ -177,36 +218,4 @@ int mfut_set_error(mfut_future *f, int code, const char *format, ...)
     struct outcome outcome = mfi_outcome_vformat(code, format, arguments);
     va_end(arguments);
     return set_outcome(__func__, f, outcome);
-}
-
-bool mfi_result_close(mfut_future *result)
-{
-    mfi_scope->producing = NULL;
-    spin_lock(&result->lock);
-    bool unused = load_relaxed(&result->state) == STATE_RESULT;
-    if (unused)
-        store_relaxed(&result->state, STATE_AUTOMATIC);
-    spin_unlock(&result->lock);
-    return !unused;
-}
-
-static struct outcome outcome_of_code(int code, const mfut_future *parent, unsigned errors_before)
-{
-    if (code == 0)
-        return (struct outcome){.form = FORM_INLINE};
-    if (code == MFUT_ERR_PENDING)
-        return mfi_outcome_format(MFUT_ERR_STATE,
-                                  "a function returned MFUT_ERR_PENDING, which is never an "
-                                  "outcome; to end later, link the result with mfut_set_from");
-    if (parent && code == parent->outcome.code)
-        return mfi_outcome_renew_failure(&parent->outcome);
-    if (code == mfi_last_error.code && mfi_last_error.serial != errors_before)
-        return mfi_outcome_format(code, "%s", mfut_last_error());
-    return mfi_outcome_format(code, "a function returned %d (%s)", code, mfut_strerror(code));
-}
-
-void mfi_result_stage_code(mfut_future *result, int code, const mfut_future *parent,
-                           unsigned errors_before)
-{
-    result->outcome = outcome_of_code(code, parent, errors_before);
 }

@@ -2,11 +2,16 @@
 #ifndef MFUT_GREQUEST_DRIVE_H
 #define MFUT_GREQUEST_DRIVE_H
 
+#include "grequest/request.h"
 #include "progress/progress.h"
 
-/* What the wrappers do in this run of the library. The store of the phase publishes these. */
-INTERNAL atomic_bool mfi_wrapped;       /* the program's MPI calls reach them */
-INTERNAL atomic_bool mfi_wrappers_idle; /* they go straight to MPI, as while it is stopped */
+/* With this the wrappers go straight to MPI. The store of the phase publishes it. */
+INTERNAL atomic_bool mfi_wrappers_idle;
+
+/* MPICH's further hooks of a request: the first makes one pass, and the second returns once the
+ * request is complete. */
+void mfi_request_poll(void *state);
+void mfi_request_wait(void *state);
 
 /* Nonzero while this thread is in an MPI call whose own MPI calls may reach the wrappers. */
 INTERNAL THREAD_LOCAL unsigned mfi_wrappers_bypassed;
@@ -19,13 +24,13 @@ enum need {
 
 HOT_INLINE bool anything_is_pending(void)
 {
-    return (unlikely(!lone_tally_is_settled()) && mfi_any_future_unsettled()) ||
-           load_relaxed(&mfi_servers) || load_relaxed(&mfi_backlog_waits);
+    return any_future_unsettled() || load_relaxed(&mfi_started_sources) ||
+           load_relaxed(&mfi_has_deferred);
 }
 
 HOT_INLINE bool is_testing_for_a_pass(void)
 {
-    return unlikely(mfi_scope) && mfi_testing_in == mfi_scope;
+    return unlikely(mfi_frame) && mfi_frame->is_polling;
 }
 
 HOT_INLINE enum need need_to_drive(void)
@@ -33,23 +38,22 @@ HOT_INLINE enum need need_to_drive(void)
     if (unlikely(current_phase() == PHASE_STOPPED || load_relaxed(&mfi_wrappers_idle) ||
                  mfi_wrappers_bypassed))
         return DRIVE_NEVER;
-    if (unlikely(mfi_scope))
+    if (unlikely(mfi_frame))
         return is_testing_for_a_pass() ? DRIVE_NEVER : DRIVE_IF_BLOCKED;
     if (anything_is_pending())
         return DRIVE_ALWAYS;
-    return unlikely(load_relaxed(&mfi_newcomers)) ? DRIVE_IF_BLOCKED : DRIVE_NEVER;
+    return unlikely(load_relaxed(&mfi_other_threads)) ? DRIVE_IF_BLOCKED : DRIVE_NEVER;
 }
 
-/* One pass for a thread that is about to test `requests`, which may be NULL. Tells whether anything
- * happened. */
-bool mfi_drive(int count, const MPI_Request requests[], bool blocking);
+/* One pass for a call that is about to test `requests`, which may be NULL, and does not block. */
+void mfi_drive_once(int count, const MPI_Request requests[]);
 
 /* For a call that does not block. It never yields. */
 HOT_INLINE void drive_for_test(int count, const MPI_Request requests[])
 {
     enum need need = need_to_drive();
-    if (need == DRIVE_ALWAYS || (need && mfi_scope))
-        mfi_drive(count, requests, false);
+    if (need == DRIVE_ALWAYS || (need && mfi_frame))
+        mfi_drive_once(count, requests);
 }
 
 /* A call that alternates passes and MPI's tests. All but `need` starts as zero. */
@@ -82,8 +86,8 @@ HOT_INLINE int unmute_hooks(int error)
 
 #define WITHOUT_HOOKS(test) (mfi_hooks_muted++, unmute_hooks(test))
 
-/* If set, the next request to be made clears it and calls it. */
-INTERNAL _Atomic(void (*)(void)) mfi_on_next_request;
+/* If the request is a future's and pending, drives futures until it is complete, and gives true. */
+bool mfi_drive_until_complete(MPI_Request handle);
 
 /* If the request is a future's and pending, completes it, so that MPI_Request_free does free it. */
 void mfi_detach_freed_request(MPI_Request handle);

@@ -2,10 +2,9 @@
 
 #include "base/clock.h"
 #include "base/errhandler.h"
-#include "base/memory.h"
 #include "base/notice.h"
-#include "future/scope.h"
-#include "grequest/quirks.h"
+#include "future/dispatch.h"
+#include "mpi/quirks.h"
 
 #include <sys/ioctl.h>
 #include <sys/stat.h>
@@ -49,13 +48,13 @@ static void call_handler(const char *message)
 }
 
 struct deferred_error {
-    struct job job;
+    struct deferred_call deferred;
     char message[];
 };
 
-static void raise_deferred(struct job *job)
+static void raise_deferred(struct deferred_call *deferred)
 {
-    struct deferred_error *error = container_of(job, struct deferred_error, job);
+    struct deferred_error *error = container_of(deferred, struct deferred_error, deferred);
     call_handler(error->message);
     free(error);
 }
@@ -65,9 +64,9 @@ static bool defer(const char *message)
     struct deferred_error *error = heap_alloc(sizeof *error + strlen(message) + 1);
     if (!error)
         return false;
-    error->job = (struct job){.run = raise_deferred, .is_callback = true};
+    error->deferred = (struct deferred_call){.run = raise_deferred, .is_callback = true};
     (void)stpcpy(error->message, message);
-    bool added = mfi_backlog_add_job(&error->job);
+    bool added = mfi_defer_call(&error->deferred);
     if (!added)
         free(error);
     return added;

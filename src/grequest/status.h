@@ -3,7 +3,7 @@
 #define MFUT_GREQUEST_STATUS_H
 
 #include "future/outcome.h"
-#include "grequest/quirks.h"
+#include "mpi/quirks.h"
 
 HOT_INLINE void status_of_outcome(const struct outcome *outcome, MPI_Status *status)
 {

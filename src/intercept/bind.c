@@ -13,7 +13,7 @@
 #include "intercept/bind.h"
 
 #include "base/error.h"
-#include "grequest/drive.h"
+#include "grequest/start.h"
 #include "intercept/calls.h"
 #include "intercept/elf.h"
 
@@ -28,7 +28,7 @@ static struct call {
     function *wrapper;
     _Atomic uintptr_t real[2]; /* MPI's own, for each spelling; 0 until it has been found */
 } calls[] = {
-#define LIST(name, parameters, arguments) {#name, (function *)mfut_ext_wrap_##name, {0}},
+#define LIST(name, parameters, arguments) {#name, (function *)mfi_wrap_##name, {0}},
     FOR_EACH_WRAPPED_CALL(LIST)
 #undef LIST
 };
@@ -60,7 +60,7 @@ static bool slot_is_wrapped(const struct elf_slot *slot, void *unused)
 static bool slot_is_private(const struct elf_slot *slot, void *unused)
 {
     (void)unused;
-    return strncmp(slot->name, "mfut_ext_", strlen("mfut_ext_")) == 0;
+    return strncmp(slot->name, "mfi_", strlen("mfi_")) == 0;
 }
 
 static bool export_is_private(const char *name, ElfW(Sym) * symbol, void *unused)
@@ -125,7 +125,7 @@ static bool bind_slot(const struct elf_slot *slot, void *arg)
                          (!slot->is_data && mfi_elf_contains(binding->object, value))
                      ? real
                      : value;
-    else if (call->wrapper == (function *)mfut_ext_wrap_Wait)
+    else if (call->wrapper == (function *)mfi_wrap_Wait)
         binding->wait_is_bound |=
             spelling == PROFILING_NAME && mfi_elf_contains(binding->object, binding->first_wait);
     binding->found_stale |= wanted != value;
@@ -231,7 +231,7 @@ int mfi_bind_calls(bool *reach)
     if (!had_memory)
         return fail_nomem("mfut_init");
     *reach = !binding.failed &&
-             (binding.wait_is_bound || binding.first_wait == (uintptr_t)mfut_ext_wrap_Wait);
+             (binding.wait_is_bound || binding.first_wait == (uintptr_t)mfi_wrap_Wait);
     atomic_store(&calls_reach_wrappers, *reach);
     atomic_store(&is_bound, true);
     atomic_store(&mfi_on_next_request, mfi_bind_again);
@@ -246,12 +246,7 @@ void mfi_bind_again(void)
         mfi_elf_for_each_object(has_stale_slot, bind_object, &(struct binding){0});
 }
 
-void mfut_ext_note_library_loaded(void)
-{
-    mfi_bind_again();
-}
-
-void mfut_ext_note_forwarders(int (*wait)(MPI_Request *, MPI_Status *))
+void mfi_note_forwarders(int (*wait)(MPI_Request *, MPI_Status *))
 {
     atomic_store(&forwarded_wait, (function *)wait);
 }

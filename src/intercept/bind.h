@@ -9,7 +9,8 @@
  * the next two take the loader's lock, so hold none that a library's constructor may want. */
 int mfi_bind_calls(bool *reach);
 
-/* Goes over the loaded objects again, if the calls have been bound. */
+/* Goes over the loaded objects again, if the calls have been bound. A library of mfut's that calls
+ * MPI does this as it is loaded, so that its PMPI_ calls do not go to the wrappers. */
 void mfi_bind_again(void);
 
 /* Makes the object that contains mfut outlast a dlclose, since MPI calls into it until the end. */

@@ -2,7 +2,7 @@
  * that it keeps its place in MPI's order of matching. */
 #include "intercept/wrap.h"
 
-#include "grequest/quirks.h"
+#include "mpi/quirks.h"
 
 #include <limits.h>
 #include <stdlib.h>
@@ -36,12 +36,12 @@ typedef int start_send_fn(const void *, wide_int, MPI_Datatype, int, int, MPI_Co
 
 /* A call that MPI refuses leaves its request null. The code does not tell: MPICH 5 gives
  * MPI_SUCCESS once it has run an error handler of the application's. */
-static int send_driving(enum need need, start_send_fn *start, struct outgoing out, MPI_Comm comm)
+static NOINLINE int send_driving(enum need need, start_send_fn *start, struct outgoing out,
+                                 MPI_Comm comm)
 {
     MPI_Request request = MPI_REQUEST_NULL;
     int error = start(out.buffer, out.count, out.type, out.rank, out.tag, comm, &request);
-    return request != MPI_REQUEST_NULL ? mfi_wait_for_message(need, &request, MPI_STATUS_IGNORE)
-                                       : error;
+    return request != MPI_REQUEST_NULL ? mfi_wait_for_send(need, &request) : error;
 }
 
 /* With a place for the message it matches, as MPI_Mprobe does. */
@@ -84,7 +84,8 @@ static int finish_receive(enum need need, struct incoming in, MPI_Comm comm, MPI
     return error;
 }
 
-static int receive_driving(enum need need, struct incoming in, MPI_Comm comm, MPI_Status *status)
+static NOINLINE int receive_driving(enum need need, struct incoming in, MPI_Comm comm,
+                                    MPI_Status *status)
 {
     MPI_Request request = MPI_REQUEST_NULL;
     int error = post(in, comm, &request);

@@ -1,5 +1,5 @@
 /* The MPI calls that have wrappers. Each list calls X(name, parameters, arguments) for every call,
- * with the name that follows MPI_. The wrapper of MPI_x is mfut_ext_wrap_x. */
+ * with the name that follows MPI_. The wrapper of MPI_x is mfi_wrap_x. */
 #ifndef MFUT_INTERCEPT_CALLS_H
 #define MFUT_INTERCEPT_CALLS_H
 
@@ -8,7 +8,7 @@
 
 #include "intercept/file_calls.h"
 
-#include <mfut/extension.h>
+#include <mfut.h>
 
 /* clang-format off */
 #define COMPLETION_CALLS(X) \
@@ -121,10 +121,10 @@
     X(Finalize, (void), ())
 /* clang-format on */
 
-#define DECLARE_WRAPPER(name, parameters, arguments) MFUT_API int mfut_ext_wrap_##name parameters;
+#define DECLARE_WRAPPER(name, parameters, arguments) int mfi_wrap_##name parameters;
 FOR_EACH_WRAPPED_CALL(DECLARE_WRAPPER)
 
 /* For mfut-pmpi, as it is loaded: says that it is there, and where its own MPI_Wait is. */
-MFUT_API void mfut_ext_note_forwarders(int (*wait)(MPI_Request *, MPI_Status *));
+void mfi_note_forwarders(int (*wait)(MPI_Request *, MPI_Status *));
 
 #endif

@@ -1,6 +1,6 @@
 #include "intercept/collective_mark.h"
 
-#include "base/memory.h"
+#include "base/slab.h"
 #include "grequest/drive.h"
 
 #include <pthread.h>

@@ -1,8 +1,8 @@
 /* The wait and test calls. */
 #include "intercept/wrap.h"
 
-#include "grequest/quirks.h"
 #include "mpi/completion.h"
+#include "mpi/quirks.h"
 
 WRAPPER(Test)(MPI_Request *request, int *flag, MPI_Status *status)
 {
@@ -110,25 +110,58 @@ int mfi_wait_driving(enum need need, MPI_Request *request, MPI_Status *status)
     return wait_for_one(&(struct blocked_call){.need = need}, request, false, status);
 }
 
-/* A pass costs more than a short message. So in a long run of calls whose passes all found nothing
- * to do, most calls make one only if they have to wait. */
-int mfi_wait_for_message(enum need need, MPI_Request *request, MPI_Status *status)
+/* A pass costs more than a call that is over at once. So in a long run of calls whose passes all
+ * found nothing to do, most calls make one only if they have to wait. Sends and receives are
+ * counted apart from waits, since often only one of the two finds the work. */
+static THREAD_LOCAL struct {
+    unsigned messages, waits;
+} quiet;
+
+HOT_INLINE struct blocked_call begin_call(enum need need, unsigned quiet_calls)
 {
     enum { QUIET_RUN = 64, CALLS_PER_QUIET_PASS = 16 };
-    static THREAD_LOCAL unsigned quiet_calls;
     bool tests_first = quiet_calls > QUIET_RUN && quiet_calls % CALLS_PER_QUIET_PASS != 0;
-    struct blocked_call call = {.need = tests_first ? DRIVE_IF_BLOCKED : need};
+    return (struct blocked_call){.need = tests_first ? DRIVE_IF_BLOCKED : need};
+}
+
+HOT_INLINE void end_call(const struct blocked_call *call, unsigned *quiet_calls)
+{
+    *quiet_calls = call->last_activity ? 0 : *quiet_calls + 1;
+}
+
+int mfi_wait_for_message(enum need need, MPI_Request *request, MPI_Status *status)
+{
+    struct blocked_call call = begin_call(need, quiet.messages);
     int error = wait_for_one(&call, request, false, status);
-    quiet_calls = call.last_activity ? 0 : quiet_calls + 1;
+    end_call(&call, &quiet.messages);
+    return error;
+}
+
+int mfi_wait_for_send(enum need need, MPI_Request *request)
+{
+    if (!send_was_over_at_once(*request))
+        return mfi_wait_for_message(need, request, MPI_STATUS_IGNORE);
+    int error = PMPI_Request_free(request);
+    struct blocked_call call = begin_call(need, quiet.messages);
+    drive_before_test(&call, 0, NULL);
+    end_call(&call, &quiet.messages);
+    return error;
+}
+
+static NOINLINE int wait_while_driving(enum need need, MPI_Request *request, MPI_Status *status)
+{
+    if (need == DRIVE_ALWAYS && mfi_drive_until_complete(*request))
+        return PMPI_Wait(request, status);
+    struct blocked_call call = begin_call(need, quiet.waits);
+    int error = wait_for_one(&call, request, true, status);
+    end_call(&call, &quiet.waits);
     return error;
 }
 
 WRAPPER(Wait)(MPI_Request *request, MPI_Status *status)
 {
     enum need need = need_to_drive();
-    return need && request
-               ? wait_for_one(&(struct blocked_call){.need = need}, request, true, status)
-               : PMPI_Wait(request, status);
+    return need && request ? wait_while_driving(need, request, status) : PMPI_Wait(request, status);
 }
 
 WRAPPER(Waitany)(int count, MPI_Request requests[], int *index, MPI_Status *status)
@@ -218,7 +251,8 @@ static int wait_for_all(enum need need, struct array *array)
 {
     int first = 0;
     int ahead = 0;
-    for (struct blocked_call call = {.need = need}; call.rounds == 0 || first < array->count;) {
+    struct blocked_call call = begin_call(need, quiet.waits);
+    while (call.rounds == 0 || first < array->count) {
         drive_before_test(&call, array->count - first, array->requests + first);
         while (first < array->count && test_slice(array, first))
             first += array->width;
@@ -228,14 +262,13 @@ static int wait_for_all(enum need need, struct array *array)
         if (ahead < array->count)
             test_slice(array, ahead);
     }
+    end_call(&call, &quiet.waits);
     return array->error;
 }
 
-WRAPPER(Waitall)(int count, MPI_Request requests[], MPI_Status statuses[])
+static NOINLINE int wait_for_array(enum need need, int count, MPI_Request requests[],
+                                   MPI_Status statuses[])
 {
-    enum need need = need_to_drive();
-    if (!need || count < 0 || !requests || !is_status(statuses))
-        return PMPI_Waitall(count, requests, statuses);
     struct array array = {requests, statuses == MPI_STATUSES_IGNORE ? NULL : statuses, count,
                           WAITALL_KEEPS_ORDER ? 1 : WIDEST_SLICE, MPI_SUCCESS};
     for (int i = 0; array.statuses && i < count; i++)
@@ -244,4 +277,12 @@ WRAPPER(Waitall)(int count, MPI_Request requests[], MPI_Status statuses[])
         else
             statuses[i].MPI_ERROR = MPI_ERR_PENDING;
     return wait_for_all(need, &array);
+}
+
+WRAPPER(Waitall)(int count, MPI_Request requests[], MPI_Status statuses[])
+{
+    enum need need = need_to_drive();
+    if (!need || count < 0 || !requests || !is_status(statuses))
+        return PMPI_Waitall(count, requests, statuses);
+    return wait_for_array(need, count, requests, statuses);
 }

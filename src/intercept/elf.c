@@ -3,7 +3,7 @@
  * RELA entries and keep a function's plain address in its slot. */
 #include "intercept/elf.h"
 
-#include "base/memory.h"
+#include "base/slab.h"
 
 #include <dlfcn.h>
 #include <pthread.h>
@@ -129,7 +129,7 @@ bool mfi_elf_find_export(const struct elf_object *object,
     return false;
 }
 
-struct search {
+struct walk {
     const char *name;
     uintptr_t address, base;
     bool is_past_executable;
@@ -137,7 +137,7 @@ struct search {
 
 static bool take_if_named(const char *name, ElfW(Sym) * function, void *arg)
 {
-    struct search *search = arg;
+    struct walk *search = arg;
     if (strcmp(name, search->name) != 0)
         return false;
     search->address = search->base + function->st_value;
@@ -147,7 +147,7 @@ static bool take_if_named(const char *name, ElfW(Sym) * function, void *arg)
 /* The executable is listed first, and then what it is linked with, in the order of lookup. */
 static int search_object(struct dl_phdr_info *info, size_t size, void *arg)
 {
-    struct search *search = arg;
+    struct walk *search = arg;
     struct elf_object object = object_of(info);
     (void)size;
     if (!search->is_past_executable && !mfi_elf_contains(&object, search->address))
@@ -159,7 +159,7 @@ static int search_object(struct dl_phdr_info *info, size_t size, void *arg)
 
 uintptr_t mfi_elf_follow_stub(const char *name, uintptr_t address)
 {
-    struct search search = {.name = name, .address = address};
+    struct walk search = {.name = name, .address = address};
     dl_iterate_phdr(search_object, &search);
     return search.address;
 }

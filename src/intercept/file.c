@@ -59,7 +59,7 @@ static bool must_queue(const struct file_access *access)
                                      .count = count,                                               \
                                      .type = type};                                                \
         if (request && must_be_eager())                                                            \
-            return mfut_ext_wrap_File_i##call##suffix(ARGUMENTS(place), request);                  \
+            return mfi_wrap_File_i##call##suffix(ARGUMENTS(place), request);                       \
         if (request && must_queue(&access))                                                        \
             return mfi_file_queue_add(&access, request);                                           \
         return PMPI_File_i##call##_all##suffix(ARGUMENTS(place), request);                         \

@@ -2,7 +2,7 @@
 
 #include "base/list.h"
 #include "base/lock.h"
-#include "base/memory.h"
+#include "base/slab.h"
 #include "mpi/completion.h"
 
 struct transfer {

@@ -164,11 +164,13 @@ static int submit(struct file_operation *operation, const struct file_access *ac
     return error;
 }
 
+static struct queue queue = {{mfi_queue_poll, .urgency = POLL_IN_MPI}, .poll = poll_file_operation};
+
 int mfi_file_queue_add(const struct file_access *access, MPI_Request *request)
 {
     static const struct pollable_type type = {
-        POLLABLE_PRODUCER("collective file operation", NULL, NULL, free_file_operation),
-        QUEUE_REQUESTS, poll_file_operation};
+        {.kind = "collective file operation", .dispose = free_file_operation, .is_polled = true},
+        &queue};
     mfut_future *f = future_alloc(FLAG_WATCHER_SPARE);
     struct file_operation *operation = f ? heap_alloc(sizeof *operation) : NULL;
     if (!operation) {
@@ -185,7 +187,9 @@ int mfi_file_queue_add(const struct file_access *access, MPI_Request *request)
     }
     mfut_future *handle = NULL;
     mfi_mpi_grants++; /* a thread that is inside MPI may call it */
-    mfi_pollable_start(&operation->pollable, &type, f, &handle);
+    mfi_source_add(&queue.source);
+    future_set_producer(f, &operation->pollable.producer, &type.producer);
+    mfi_pollable_start(&operation->pollable, &handle);
     int code = mfut_request(handle, 0, request);
     mfut_release(handle);
     mfi_mpi_grants--;

@@ -7,7 +7,7 @@
 #include "grequest/drive.h"
 #include "intercept/calls.h"
 
-#define WRAPPER(name) int mfut_ext_wrap_##name
+#define WRAPPER(name) int mfi_wrap_##name
 
 /* What the flag of a test starts as, so that a loop ends when MPI refuses the call. The code does
  * not tell: MPICH 5 gives MPI_SUCCESS once it has run an error handler of the application's. */
@@ -24,6 +24,7 @@ int mfi_wait_driving(enum need need, MPI_Request *request, MPI_Status *status);
 
 /* The same for a send or receive, which may go without a pass if it ends at once. */
 int mfi_wait_for_message(enum need need, MPI_Request *request, MPI_Status *status);
+int mfi_wait_for_send(enum need need, MPI_Request *request);
 
 /* What the wrapper of MPI_Finalize does. The first mfut_init sets it. */
 INTERNAL _Atomic(int (*)(void)) mfi_finalize_mpi;

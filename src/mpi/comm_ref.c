@@ -1,7 +1,7 @@
 #include "mpi/comm_ref.h"
 
 #include "base/list.h"
-#include "base/memory.h"
+#include "base/slab.h"
 #include "mpi/completion.h"
 #include "mpi/operation.h"
 

@@ -2,7 +2,7 @@
 
 #include "base/errhandler.h"
 #include "mpi/handlers.h"
-#include "progress/progress.h"
+#include "progress/source.h"
 
 #include <dlfcn.h>
 #include <string.h>
@@ -173,14 +173,14 @@ static NOINLINE int test_for_hidden_error(MPI_Request *request, enum test_method
 bool mfi_test_request(MPI_Request *request, enum test_method method, MPI_Comm comm,
                       MPI_Status *status)
 {
-    const struct scope *outer_test = mfi_testing_in;
+    struct dispatch_frame *frame = mfi_frame;
     int done = FLAG_UNWRITTEN;
     *status = mfi_empty_status; /* MPI fills in little of a send's */
-    mfi_testing_in = mfi_scope;
+    frame->is_polling = true;
     int error = likely(method <= TEST_ALONE)
                     ? PMPI_Test(request, &done, status)
                     : test_for_hidden_error(request, method, comm, &done, status);
-    mfi_testing_in = outer_test;
+    frame->is_polling = false;
     if (!done && error == MPI_SUCCESS)
         return false;
     status->MPI_ERROR = error_of_call(error, done == FLAG_UNWRITTEN);

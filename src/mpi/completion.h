@@ -71,7 +71,7 @@ HOT_INLINE enum test_method test_method_of_foreign_request(void)
 int mfi_start_request(MPI_Request *request);
 
 /* Tests a request once. When it is over, gives true, with `status` filled in and MPI's code in its
- * MPI_ERROR. `comm` is for the methods that call its handler. Needs a scope. */
+ * MPI_ERROR. `comm` is for the methods that call its handler. Needs a frame. */
 bool mfi_test_request(MPI_Request *request, enum test_method method, MPI_Comm comm,
                       MPI_Status *status);
 

@@ -3,12 +3,11 @@
 #include "base/errhandler.h"
 #include "base/mpi_kind.h"
 #include "base/options.h"
-#include "future/describe.h"
 #include "mpi/completion.h"
-#include "progress/budget.h"
-#include "progress/progress.h"
+#include "mpi/envelope.h"
+#include "mpi/quirks.h"
 
-_Atomic size_t mfi_persistent_operations;
+_Atomic size_t mfi_live_requests, mfi_persistent_operations;
 
 enum form_of_operation { SEND, RECEIVE, ANY_REQUEST, PERSISTENT_ROUND };
 
@@ -52,10 +51,10 @@ struct outcome mfi_outcome_of_mpi_failure(const char *what, const MPI_Status *st
     char text[MPI_MAX_ERROR_STRING];
     describe(status->MPI_ERROR, text);
     struct outcome outcome = mfi_outcome_format(MFUT_ERR_MPI, "%s failed: %s", what, text);
-    if (!outcome_box(&outcome))
+    if (!outcome_shared(&outcome))
         return (struct outcome){.status = *status, .code = MFUT_ERR_MPI, .form = FORM_STATUS};
-    outcome.box->status = *status;
-    outcome.form = FORM_BOX_WITH_STATUS;
+    outcome.shared->status = *status;
+    outcome.form = FORM_SHARED_WITH_STATUS;
     return outcome;
 }
 
@@ -86,6 +85,22 @@ static bool was_cancelled(const struct operation *operation, MPI_Status *status)
     return false;
 }
 
+HOT_INLINE void conclude(struct operation *operation, MPI_Status *status)
+{
+    bool cancelled = (operation->form > RECEIVE || unlikely(operation->cancel_sent)) &&
+                     was_cancelled(operation, status);
+    struct outcome *outcome = &operation->pollable.producer.future->outcome;
+    if (unlikely(status->MPI_ERROR != MPI_SUCCESS))
+        *outcome = mfi_outcome_of_mpi_failure(words[operation->form].in_errors, status);
+    else
+        *outcome = (struct outcome){
+            .status = *status, .code = cancelled ? MFUT_ERR_CANCELLED : 0, .form = FORM_STATUS};
+    if (unlikely(operation->request != MPI_REQUEST_NULL) && operation->form != PERSISTENT_ROUND)
+        PMPI_Request_free(&operation->request);
+    if (unlikely(operation->made_persistent))
+        counter_add(&mfi_persistent_operations, -1);
+}
+
 static bool poll_operation(struct pollable *pollable)
 {
     struct operation *operation = container_of(pollable, struct operation, pollable);
@@ -98,23 +113,57 @@ static bool poll_operation(struct pollable *pollable)
     MPI_Status status;
     if (!mfi_test_request(&operation->request, operation->test_method, operation->comm, &status))
         return false;
-
-    bool cancelled = (operation->form > RECEIVE || unlikely(operation->cancel_sent)) &&
-                     was_cancelled(operation, &status);
-    struct outcome *outcome = &pollable->producer.future->outcome;
-    if (unlikely(status.MPI_ERROR != MPI_SUCCESS))
-        *outcome = mfi_outcome_of_mpi_failure(words[operation->form].in_errors, &status);
-    else
-        *outcome = (struct outcome){
-            .status = status, .code = cancelled ? MFUT_ERR_CANCELLED : 0, .form = FORM_STATUS};
-    if (unlikely(operation->request != MPI_REQUEST_NULL) && operation->form != PERSISTENT_ROUND)
-        MPI_Request_free(&operation->request);
-    if (unlikely(operation->made_persistent))
-        counter_add(&mfi_persistent_operations, -1);
+    conclude(operation, &status);
     return true;
 }
 
-static void describe_operation(const struct producer *producer, mfut_ext_description *description)
+/* An array call takes its errors to the global handler, with a code of its own. */
+static bool array_calls_are_safe(void)
+{
+    MPI_Errhandler of_world = handler_of(MPI_COMM_WORLD);
+    MPI_Errhandler of_self = handler_of(MPI_COMM_SELF);
+    return !handler_is_user_defined(of_world) && (of_self == of_world || handler_is_fatal(of_self));
+}
+
+/* In an array, MPI makes progress once for all, and an idle request costs a third or less. */
+static void poll_operations(struct pollable *const batch[], size_t count, bool over[])
+{
+    enum { SHORTEST_ARRAY = 3 };
+    MPI_Request requests[WIDEST_BATCH];
+    MPI_Status statuses[WIDEST_BATCH];
+    size_t places[WIDEST_BATCH];
+    int indices[WIDEST_BATCH];
+    int length = 0;
+    int ended = 0;
+    bool uses_array = count >= SHORTEST_ARRAY && array_calls_are_safe();
+    for (size_t i = 0; i < count; i++) {
+        const struct operation *operation = container_of(batch[i], struct operation, pollable);
+        bool joins = uses_array && operation->test_method == TEST_PLAIN &&
+                     operation->form <= RECEIVE && !cancel_is_requested(batch[i]);
+        over[i] = !joins && poll_operation(batch[i]);
+        if (!joins)
+            continue;
+        places[length] = i;
+        statuses[length] = mfi_empty_status; /* MPI fills in little of a send's */
+        requests[length++] = operation->request;
+    }
+    int error = length ? PMPI_Testsome(length, requests, &ended, indices, statuses) : MPI_SUCCESS;
+    for (int i = 0; i < ended; i++) {
+        size_t place = places[indices[i]];
+        struct operation *operation = container_of(batch[place], struct operation, pollable);
+        operation->request = requests[indices[i]];
+        if (error == MPI_SUCCESS)
+            statuses[i].MPI_ERROR = MPI_SUCCESS;
+        conclude(operation, &statuses[i]);
+        over[place] = true;
+    }
+}
+
+struct queue mfi_mpi_operations = {{mfi_queue_poll, .urgency = POLL_IN_MPI},
+                                   .poll = poll_operation,
+                                   .poll_several = poll_operations};
+
+static void describe_operation(const struct producer *producer, struct description *description)
 {
     const struct operation *operation = (const struct operation *)producer;
     description->kind = words[operation->form].kind;
@@ -130,9 +179,11 @@ HOT_INLINE void note_envelope(struct operation *operation, int rank, int tag, MP
     operation->comm = comm;
 }
 
-static const struct pollable_type operation_type = {
-    POLLABLE_PRODUCER(NULL, describe_operation, mfi_pollable_hurry, mfi_pollable_free_cell),
-    QUEUE_REQUESTS, poll_operation};
+static const struct pollable_type operation_type = {{.describe = describe_operation,
+                                                     .cancel = mfi_pollable_hurry,
+                                                     .dispose = mfi_producer_free,
+                                                     .is_polled = true},
+                                                    &mfi_mpi_operations};
 
 /* Everything that can fail on our side comes before MPI is called, as that cannot be undone. */
 HOT_INLINE int prepare(const char *call, enum form_of_operation form, struct operation **prepared)
@@ -142,13 +193,9 @@ HOT_INLINE int prepare(const char *call, enum form_of_operation form, struct ope
         code = check_room_for_request(call);
     if (code)
         return code;
-    mfut_future *f = future_alloc(FLAG_WATCHER_SPARE);
-    struct operation *operation = f ? cell_alloc() : NULL;
-    if (unlikely(!operation)) {
-        future_discard(f);
+    struct operation *operation = producer_create(&operation_type.producer, FLAG_WATCHER_SPARE);
+    if (unlikely(!operation))
         return fail_nomem(call);
-    }
-    operation->pollable.producer.future = f;
     operation->form = (uint8_t)form;
     operation->request = MPI_REQUEST_NULL;
     operation->comm = MPI_COMM_NULL;
@@ -164,14 +211,12 @@ HOT_INLINE int prepare(const char *call, enum form_of_operation form, struct ope
 HOT_INLINE int launch(const char *call, struct operation *operation, int error,
                       mfut_future **handle)
 {
-    mfut_future *f = operation->pollable.producer.future;
     if (likely(error == MPI_SUCCESS)) {
-        mfi_pollable_start(&operation->pollable, &operation_type, f, handle);
+        mfi_pollable_start(&operation->pollable, handle);
         return 0;
     }
     const char *what = words[operation->form].in_errors;
-    cell_free(operation);
-    future_discard(f);
+    producer_discard(&operation->pollable.producer);
     return mfi_fail_mpi(call, what, error);
 }
 
@@ -206,17 +251,21 @@ static NOINLINE int start_persistent(struct operation *operation, int error, boo
 static bool ends_at_once(struct operation *operation, mfut_future **handle)
 {
     static const struct producer_type ended_type = {.describe = describe_operation,
-                                                    .dispose = mfi_pollable_free_cell};
+                                                    .dispose = mfi_producer_free};
     mfut_future *f = operation->pollable.producer.future;
-    struct scope scope;
-    scope_enter(&scope);
-    bool over = poll_operation(&operation->pollable);
+    struct dispatch_frame frame;
+    frame_enter(&frame);
+    bool over = send_was_over_at_once(operation->request);
+    if (over)
+        conclude(operation, (MPI_Status[]){mfi_empty_status});
+    else
+        over = poll_operation(&operation->pollable);
     if (over) {
         future_set_producer(f, &operation->pollable.producer, &ended_type);
         future_publish(f, handle);
         future_end(f);
     }
-    scope_leave(&scope);
+    frame_leave(&frame);
     return over;
 }
 
@@ -229,6 +278,7 @@ int mfut_isend(const void *buf, int count, MPI_Datatype type, int dest, int tag,
     if (code)
         return code;
     note_envelope(operation, dest, tag, comm);
+    operation->test_method = comm == MPI_COMM_WORLD ? TEST_PLAIN : TEST_ALONE;
     MPI_Request *request = &operation->request;
     int error =
         dest != MPI_PROC_NULL && handler_hides_errors(comm)

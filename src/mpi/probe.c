@@ -1,13 +1,9 @@
-/* Receives of unknown size.
- *
- * Probes are polled in any order, so one that sees a message leaves it alone if an earlier probe
- * could match it too. */
-#include "mpi/operation.h"
+#include "mpi/probe.h"
 
-#include "future/describe.h"
 #include "mpi/comm_ref.h"
 #include "mpi/completion.h"
-#include "progress/budget.h"
+#include "mpi/envelope.h"
+#include "mpi/operation.h"
 
 #include <limits.h>
 
@@ -22,7 +18,7 @@ struct probe {
     MPI_Message message;
     MPI_Request request;
     MPI_Status status;
-    struct box *box;
+    struct shared_value *shared;
 };
 
 static spinlock unmatched_lock;
@@ -55,8 +51,8 @@ static bool finish(struct probe *probe, struct outcome outcome)
 {
     stop_matching(probe);
     mfi_comm_release(probe->comm_ref);
-    if (probe->box && probe->box != outcome_box(&outcome))
-        box_release(probe->box);
+    if (probe->shared && probe->shared != outcome_shared(&outcome))
+        shared_release(probe->shared);
     probe->pollable.producer.future->outcome = outcome;
     return true;
 }
@@ -77,12 +73,12 @@ static size_t message_size(const MPI_Status *status)
 static bool make_room(struct probe *probe)
 {
     size_t size = message_size(&probe->status);
-    if (probe->box && probe->box->size == size)
+    if (probe->shared && probe->shared->size == size)
         return true;
-    if (probe->box)
-        box_release(probe->box);
-    probe->box = mfi_box_create(size);
-    return probe->box != NULL;
+    if (probe->shared)
+        shared_release(probe->shared);
+    probe->shared = mfi_shared_create(size);
+    return probe->shared != NULL;
 }
 
 /* Room is made before the match, because a matched message cannot be put back. */
@@ -119,7 +115,7 @@ static bool try_to_match(struct probe *probe)
 static int receive_large(struct probe *probe)
 {
     const size_t piece = (size_t)1 << 30;
-    size_t size = probe->box->size;
+    size_t size = probe->shared->size;
     MPI_Datatype types[] = {MPI_DATATYPE_NULL, MPI_BYTE};
     MPI_Datatype whole = MPI_DATATYPE_NULL;
     int error = MPI_Type_contiguous((int)piece, MPI_BYTE, &types[0]);
@@ -132,7 +128,7 @@ static int receive_large(struct probe *probe)
         return error;
     error = MPI_Type_commit(&whole);
     if (error == MPI_SUCCESS)
-        error = MPI_Imrecv(probe->box->payload, 1, whole, &probe->message, &probe->request);
+        error = MPI_Imrecv(probe->shared->payload, 1, whole, &probe->message, &probe->request);
     MPI_Type_free(&whole);
     return error;
 }
@@ -143,9 +139,9 @@ static bool try_to_receive(struct probe *probe)
 {
     if (!make_room(probe))
         return false;
-    size_t size = probe->box->size;
+    size_t size = probe->shared->size;
     int error = size > INT_MAX ? receive_large(probe)
-                               : MPI_Imrecv(probe->box->payload, (int)size, MPI_BYTE,
+                               : MPI_Imrecv(probe->shared->payload, (int)size, MPI_BYTE,
                                             &probe->message, &probe->request);
     error = error_of_call(error, probe->request == MPI_REQUEST_NULL);
     if (error != MPI_SUCCESS)
@@ -169,12 +165,15 @@ static bool poll_probe(struct pollable *pollable)
         return false;
     if (received.MPI_ERROR != MPI_SUCCESS)
         return finish_with_error(probe, received.MPI_ERROR);
-    probe->box->status = probe->status;
-    probe->box->status.MPI_ERROR = MPI_SUCCESS;
-    return finish(probe, (struct outcome){.box = probe->box, .form = FORM_BOX_WITH_STATUS});
+    probe->shared->status = probe->status;
+    probe->shared->status.MPI_ERROR = MPI_SUCCESS;
+    return finish(probe,
+                  (struct outcome){.shared = probe->shared, .form = FORM_SHARED_WITH_STATUS});
 }
 
-static void describe_probe(const struct producer *producer, mfut_ext_description *description)
+struct queue mfi_probes = {{mfi_queue_poll, .urgency = POLL_FOR_MESSAGE}, .poll = poll_probe};
+
+static void describe_probe(const struct producer *producer, struct description *description)
 {
     const struct probe *probe = (const struct probe *)producer;
     mfi_describe_envelope(description, "of any size from", probe->source, probe->tag, probe->comm);
@@ -187,9 +186,12 @@ static void free_probe(struct producer *producer)
 
 int mfut_probe_recv(int source, int tag, MPI_Comm comm, mfut_future **f)
 {
-    static const struct pollable_type type = {
-        POLLABLE_PRODUCER("receive", describe_probe, mfi_pollable_hurry, free_probe), QUEUE_PROBES,
-        poll_probe};
+    static const struct pollable_type type = {{.kind = "receive",
+                                               .describe = describe_probe,
+                                               .cancel = mfi_pollable_hurry,
+                                               .dispose = free_probe,
+                                               .is_polled = true},
+                                              &mfi_probes};
     clear_output(f);
     int code = check_may_start_mpi(__func__);
     if (code)
@@ -220,6 +222,7 @@ int mfut_probe_recv(int source, int tag, MPI_Comm comm, mfut_future **f)
     spin_lock(&unmatched_lock);
     list_append(&unmatched, &probe->unmatched);
     spin_unlock(&unmatched_lock);
-    mfi_pollable_start(&probe->pollable, &type, result, f);
+    future_set_producer(result, &probe->pollable.producer, &type.producer);
+    mfi_pollable_start(&probe->pollable, f);
     return 0;
 }

@@ -1,11 +1,12 @@
 /* MPI's calls by their own names, for a program that is linked with them or preloads them. Each
  * goes to its wrapper. They are weak, so that a static link lets the program define some itself. */
 #include "intercept/calls.h"
+#include "mpi/quirks.h"
 
 #define FORWARD(name, parameters, arguments)                                                       \
     static int forward_##name parameters                                                           \
     {                                                                                              \
-        return mfut_ext_wrap_##name arguments;                                                     \
+        return mfi_wrap_##name arguments;                                                          \
     }                                                                                              \
     MFUT_API int MPI_##name parameters __attribute__((weak, alias("forward_" #name)));
 
@@ -16,6 +17,6 @@ FOR_EACH_WRAPPED_CALL(FORWARD)
  * ahead of the program's own constructors, which may call mfut_init. */
 __attribute__((constructor(101))) static void announce(void)
 {
-    mfut_ext_warn_of_other_mpi("mfut-pmpi");
-    mfut_ext_note_forwarders(forward_Wait);
+    mfi_warn_of_other_mpi("mfut-pmpi");
+    mfi_note_forwarders(forward_Wait);
 }

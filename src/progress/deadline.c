@@ -4,9 +4,11 @@
 #include "future/closing.h"
 #include "progress/timer.h"
 
+#include <stdio.h>
+
 struct deadline {
     struct producer producer;
-    struct timer timer; /* while armed or firing, it has a hold on the future */
+    struct timer timer; /* while armed or firing, it has a reference to the future */
     double seconds;
     atomic_bool expired;
 };
@@ -17,12 +19,7 @@ static struct deadline *deadline_of(struct producer *producer)
     return container_of(producer, struct deadline, producer);
 }
 
-static void free_deadline(struct producer *producer)
-{
-    cell_free(deadline_of(producer));
-}
-
-static void describe_deadline(const struct producer *producer, mfut_ext_description *description)
+static void describe_deadline(const struct producer *producer, struct description *description)
 {
     (void)snprintf(description->detail, sizeof description->detail, " of %g seconds",
                    ((const struct deadline *)producer)->seconds);
@@ -32,21 +29,18 @@ static int make_deadline(const char *call, const struct producer_type *type, dou
                          void (*fire)(struct timer *), struct deadline **made)
 {
     int code = check_seconds(call, seconds);
-    if (!code)
-        code = check_running(call);
     if (code)
         return code;
-    mfut_future *f = future_alloc(0);
-    struct deadline *deadline = f ? cell_alloc() : NULL;
+    struct deadline *deadline = producer_create(type, 0);
     if (!deadline || !mfi_timer_reserve()) {
         if (deadline)
-            cell_free(deadline);
-        future_discard(f);
+            producer_discard(&deadline->producer);
         return fail_nomem(call);
     }
-    *deadline = (struct deadline){.timer.fire = fire, .seconds = seconds};
-    future_set_producer(f, &deadline->producer, type);
-    f->holds = 1;
+    deadline->timer = (struct timer){.fire = fire};
+    deadline->seconds = seconds;
+    store_relaxed(&deadline->expired, false);
+    deadline->producer.future->refs = 1;
     *made = deadline;
     return 0;
 }
@@ -55,12 +49,12 @@ static void end_timer(struct deadline *deadline, struct outcome outcome)
 {
     mfut_future *f = deadline->producer.future;
     future_end_with(f, outcome);
-    mfi_future_unhold(f);
+    mfi_future_unref(f);
 }
 
 static void ring(struct timer *timer)
 {
-    end_timer(container_of(timer, struct deadline, timer), (struct outcome){.form = FORM_INLINE});
+    end_timer(container_of(timer, struct deadline, timer), outcome_empty());
 }
 
 static void cancel_timer(struct producer *producer)
@@ -74,10 +68,10 @@ int mfut_after(double seconds, mfut_future **f)
     static const struct producer_type type = {.kind = "timer",
                                               .describe = describe_deadline,
                                               .cancel = cancel_timer,
-                                              .dispose = free_deadline};
+                                              .dispose = mfi_producer_free};
     struct deadline *deadline = NULL;
     clear_output(f);
-    int code = likely(current_phase() == PHASE_RUNNING) ? 0 : mfi_check_may_sleep(__func__);
+    int code = check_may_loop(__func__);
     if (!code)
         code = make_deadline(__func__, &type, seconds, ring, &deadline);
     if (code)
@@ -95,7 +89,7 @@ static void expire(struct timer *timer)
     mfut_future *f = deadline->producer.future;
     atomic_store(&deadline->expired, !program_cancelled(f));
     mfi_cancel_upstream(f);
-    mfi_future_unhold(f);
+    mfi_future_unref(f);
 }
 
 static void end_as_source(struct watcher *watcher, mfut_future *source)
@@ -103,7 +97,7 @@ static void end_as_source(struct watcher *watcher, mfut_future *source)
     mfut_future *f = container_of(watcher, mfut_future, own.watcher);
     struct deadline *deadline = deadline_of(f->producer);
     if (mfi_timer_disarm(&deadline->timer))
-        mfi_future_unhold(f);
+        mfi_future_unref(f);
     if (source->outcome.code == MFUT_ERR_CANCELLED && atomic_load(&deadline->expired))
         future_end_with(f, mfi_outcome_format(MFUT_ERR_TIMEOUT, "timed out after %g seconds",
                                               deadline->seconds));
@@ -114,13 +108,15 @@ static void end_as_source(struct watcher *watcher, mfut_future *source)
 int mfut_with_timeout(mfut_future *source, double seconds, mfut_future **f)
 {
     static const struct producer_type type = {
-        .kind = "timeout", .describe = describe_deadline, .dispose = free_deadline};
+        .kind = "timeout", .describe = describe_deadline, .dispose = mfi_producer_free};
     static const struct watcher_type relay = {end_as_source, WATCHER_RELAY};
     struct deadline *deadline = NULL;
     clear_output(f);
     if (!source)
         return fail_null(__func__, "the source");
-    int code = make_deadline(__func__, &type, seconds, expire, &deadline);
+    int code = check_running(__func__);
+    if (!code)
+        code = make_deadline(__func__, &type, seconds, expire, &deadline);
     if (code)
         return code;
     mfut_future *limited = deadline->producer.future;

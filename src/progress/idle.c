@@ -1,13 +1,11 @@
 #include "progress/idle.h"
 
-#include "progress/pollable.h"
-#include "progress/thread.h"
-#include "progress/timer.h"
+#include "progress/poll.h"
 
 #include <sched.h>
 #include <sys/prctl.h>
 
-enum { SPINS = 128, ROUNDS_PER_YIELD = 16, NAPS_WITH_LONG_LOOK = 12 };
+enum { SPINS = 128, NAPS_WITH_LONG_LOOK = 12 };
 #define YIELD_TIME (200 * MICROSECOND)
 #define YIELD_TIME_FOR_MPI MILLISECOND
 #define SLOW_YIELD (2 * MICROSECOND)
@@ -20,7 +18,7 @@ atomic_bool mfi_waits_never_sleep;
  * waits for, which spinning would only hold up. */
 static THREAD_LOCAL bool shares_core;
 
-HOT_INLINE bool may_spin(struct idler *idler)
+bool mfi_idle_may_spin(struct idler *idler)
 {
     if (idler->rounds == SPINS || shares_core)
         return false;
@@ -45,16 +43,10 @@ static bool yield(struct idler *idler, int64_t patience)
 
 bool mfi_idle_is_sleepy(struct idler *idler)
 {
-    if (!may_spin(idler))
+    if (!mfi_idle_may_spin(idler))
         return yield(idler, YIELD_TIME);
     cpu_relax();
     return false;
-}
-
-/* Nothing wakes a sleeper for a message, and the peer may take this long to copy a large one. */
-static int64_t patience_of_driver(void)
-{
-    return passes_test_mpi() && !mfi_is_progress_thread ? YIELD_TIME_FOR_MPI : YIELD_TIME;
 }
 
 /* No CPU pause here: a pass already takes longer than one, and adding it raises message latency. */
@@ -62,8 +54,15 @@ bool mfi_idle_after_pass(struct idler *idler, struct pass *pass, bool active)
 {
     if (active)
         *idler = (struct idler){0};
-    bool sleepy = !active && !may_spin(idler) && yield(idler, patience_of_driver());
-    bool sweeps = sleepy && pass_would_sample(pass->budget);
+    bool sleepy = false;
+    bool sweeps = false;
+    if (!active && !mfi_idle_may_spin(idler)) {
+        /* Nothing wakes a sleeper for a message, and the peer may take long to copy a large one. */
+        struct needs needs = needs_of_sources();
+        bool is_patient = needs.urgency == POLL_IN_MPI && !mfi_is_progress_thread;
+        sleepy = yield(idler, is_patient ? YIELD_TIME_FOR_MPI : YIELD_TIME);
+        sweeps = sleepy && needs.items > 1 && pass->budget != SIZE_MAX;
+    }
     pass->budget = sweeps ? SIZE_MAX : BUDGET_OF_CALL;
     return sleepy && !sweeps;
 }
@@ -92,27 +91,20 @@ static bool mpi_seems_busy(int64_t window)
     return slow == SLOW_CALLS_OF_BUSY;
 }
 
-/* A poll function may be testing for a message too. */
-static bool wait_expects_message(void)
-{
-    return !mfi_is_progress_thread &&
-           (passes_test_mpi() || queue_length(QUEUE_PROBES) || queue_length(QUEUE_POLLS));
-}
-
 /* The kernel lets a sleep overrun by the thread's timer slack, which is 50 microseconds unless the
  * program or the system chose more. */
 static void sleep_without_slack(unsigned ticket, int64_t until)
 {
     int slack = prctl(PR_GET_TIMERSLACK, 0UL, 0UL, 0UL, 0UL);
     bool lowered = slack > 1 && prctl(PR_SET_TIMERSLACK, 1UL, 0UL, 0UL, 0UL) == 0;
-    mfi_bell_sleep(&mfi_progress_bell, ticket, until);
+    mfi_eventcount_wait(&mfi_progress_events, ticket, until);
     if (lowered)
         (void)prctl(PR_SET_TIMERSLACK, (unsigned long)slack, 0UL, 0UL, 0UL);
 }
 
 static void stay_awake(struct idler *idler, int64_t until)
 {
-    mfi_bell_leave(&mfi_progress_bell);
+    mfi_eventcount_cancel_wait(&mfi_progress_events);
     idler->awake_until = until;
 }
 
@@ -121,7 +113,8 @@ void mfi_idle_nap(struct idler *idler, unsigned ticket, int64_t deadline, int64_
 {
     int64_t now = clock_now();
     int64_t waited = now - idler->since;
-    bool expects_message = wait_expects_message();
+    struct needs needs = mfi_needs_before_sleep();
+    bool expects_message = needs.urgency >= POLL_FOR_MESSAGE && !mfi_is_progress_thread;
     int64_t nap = expects_message ? nap_before_message(waited) : earlier_of(waited / 8, longest);
     if (nap == 0 || (load_relaxed(&mfi_waits_never_sleep) && !mfi_is_progress_thread)) {
         stay_awake(idler, now + YIELD_TIME_FOR_MPI);
@@ -137,33 +130,21 @@ void mfi_idle_nap(struct idler *idler, unsigned ticket, int64_t deadline, int64_
         return;
     }
     idler->naps += idler->naps < NAPS_WITH_LONG_LOOK;
-    int64_t until = earlier_of(now + nap, earlier_of(deadline, next_deadline()));
+    int64_t until = earlier_of(now + nap, earlier_of(deadline, needs.due));
     if (expects_message)
         sleep_without_slack(ticket, until);
     else
-        mfi_bell_sleep(&mfi_progress_bell, ticket, until);
-    if (queue_length(QUEUE_POLLS)) /* which may be counting polls rather than time */
+        mfi_eventcount_wait(&mfi_progress_events, ticket, until);
+    if (load_relaxed(&mfi_poll_functions.source.pending)) /* they may count polls, and not time */
         idler->awake_until = clock_now() + POLLING_TIME;
 }
 
-void mfi_idle_sleep(struct bell *bell, unsigned ticket, int64_t until)
+void mfi_idle_sleep(struct eventcount *events, unsigned ticket, int64_t until)
 {
     if (!load_relaxed(&mfi_waits_never_sleep)) {
-        mfi_bell_sleep(bell, ticket, until);
+        mfi_eventcount_wait(events, ticket, until);
         return;
     }
-    mfi_bell_leave(bell);
+    mfi_eventcount_cancel_wait(events);
     sched_yield();
-}
-
-/* With more ranks than cores, the rank that this one waits for may need the core. */
-void mfi_idle_politely(bool active)
-{
-    static THREAD_LOCAL unsigned idle_rounds;
-    if (active) {
-        idle_rounds = 0;
-    } else if (++idle_rounds == SPINS + ROUNDS_PER_YIELD) {
-        idle_rounds = SPINS;
-        sched_yield();
-    }
 }

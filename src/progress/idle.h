@@ -15,6 +15,9 @@ struct idler {
     int64_t awake_until;
 };
 
+/* Counts a round, unless the time for spinning is over. */
+bool mfi_idle_may_spin(struct idler *idler);
+
 /* Spins or yields once. Gives true instead when it is time to sleep. */
 bool mfi_idle_is_sleepy(struct idler *idler);
 
@@ -22,14 +25,11 @@ bool mfi_idle_is_sleepy(struct idler *idler);
  * each sleep, by changing the budget. */
 bool mfi_idle_after_pass(struct idler *idler, struct pass *pass, bool active);
 
-/* For a thread that drives progress and holds a ticket of the progress bell: sleeps a little, or
- * gives the ticket back if it has to stay awake. */
+/* For a thread that drives progress and holds a ticket of the progress eventcount: sleeps a little,
+ * or gives the ticket back if it has to stay awake. */
 void mfi_idle_nap(struct idler *idler, unsigned ticket, int64_t deadline, int64_t longest);
 
-/* For a wait that drives no progress: mfi_bell_sleep, unless waits never sleep. */
-void mfi_idle_sleep(struct bell *bell, unsigned ticket, int64_t until);
-
-/* For loops that may not sleep, and that keep no state: call it after each pass. */
-void mfi_idle_politely(bool active);
+/* For a wait that drives no progress: mfi_eventcount_wait, unless waits never sleep. */
+void mfi_idle_sleep(struct eventcount *events, unsigned ticket, int64_t until);
 
 #endif

@@ -1,7 +1,6 @@
 #include "progress/poll.h"
 
-#include "future/set.h"
-#include "progress/pollable.h"
+#include "future/result.h"
 
 #include <mfut/work.h>
 
@@ -14,16 +13,16 @@ struct poll {
 };
 FITS_IN_CELL(struct poll);
 
-static THREAD_LOCAL unsigned polls_on_stack;
+static const struct pollable_type poll_type = {
+    {.kind = "poll function", .dispose = mfi_producer_free, .is_polled = true},
+    &mfi_poll_functions};
 
 static bool call_function(struct pollable *pollable)
 {
     struct poll *poll = container_of(pollable, struct poll, pollable);
     mfut_future *result = pollable->producer.future;
     unsigned errors = result_open(result);
-    polls_on_stack++;
     int code = poll->fn(result, poll->arg);
-    polls_on_stack--;
     if (mfi_result_close(result))
         return true;
     if (code == MFUT_ERR_PENDING)
@@ -32,48 +31,50 @@ static bool call_function(struct pollable *pollable)
     return true;
 }
 
-/* For a timed wait, which may stop anywhere, and so goes by the rotation alone. The first is called
- * in any case, or a flow of callbacks could keep short waits from ever polling. */
-static size_t poll_while_there_is_time(struct scope *scope, size_t budget)
+static unsigned count_polls_on_stack(void)
 {
-    size_t length = queue_length(QUEUE_POLLS);
-    size_t ended = 0;
-    for (size_t i = 0; i < length && i < budget + ended && (has_time_for_more() || i == 0); i++)
-        ended += mfi_queue_poll_one(scope, QUEUE_POLLS);
-    return ended;
+    unsigned count = 0;
+    for (const struct dispatch_frame *frame = mfi_frame; frame; frame = frame->outer) {
+        const struct producer *producer = frame->producing ? frame->producing->producer : NULL;
+        count += producer && producer->type == &poll_type.producer;
+    }
+    return count;
 }
 
 /* If n poll functions each made progress, and each of those passes called all the others, one pass
- * would take n factorial calls. So a pass inside a poll function calls just one other. */
-size_t mfi_poll_functions(struct scope *scope, const struct pass *pass)
+ * would take n factorial calls. So a pass inside a poll function calls just one other.
+ *
+ * A timed wait may stop anywhere, and so goes by the rotation alone. It calls the first in any
+ * case, or a flow of callbacks could keep short waits from ever polling. */
+static bool poll_functions(struct progress_source *source, const struct pass *pass, size_t budget)
 {
-    if (polls_on_stack == 0)
-        return pass->limit ? poll_while_there_is_time(scope, pass->budget)
-                           : mfi_queue_poll(scope, QUEUE_POLLS, pass->budget);
-    if (polls_on_stack < MAX_NESTED_POLLS || pass->blocking)
-        return mfi_queue_poll_one(scope, QUEUE_POLLS);
-    return 0;
+    unsigned nested = count_polls_on_stack();
+    if (nested)
+        return (nested < MAX_NESTED_POLLS || pass->blocking) &&
+               mfi_queue_poll_next(&mfi_poll_functions);
+    if (!pass->limit)
+        return mfi_queue_poll(source, pass, budget);
+    size_t length = load_relaxed(&source->pending);
+    size_t ended = 0;
+    for (size_t i = 0; i < length && i - ended < budget && (has_time_for_more() || i == 0); i++)
+        ended += mfi_queue_poll_next(&mfi_poll_functions);
+    return ended > 0;
 }
+
+struct queue mfi_poll_functions = {{poll_functions, .urgency = POLL_FOR_MESSAGE},
+                                   .poll = call_function};
 
 int mfut_from_poll(mfut_task_fn *poll, void *arg, mfut_future **f)
 {
-    static const struct pollable_type type = {
-        POLLABLE_PRODUCER("poll function", NULL, NULL, mfi_pollable_free_cell), QUEUE_POLLS,
-        call_function};
     clear_output(f);
-    if (!poll)
-        return fail_null(__func__, "the poll function");
-    int code = check_running(__func__);
+    int code = poll ? check_running(__func__) : fail_null(__func__, "the poll function");
     if (code)
         return code;
-    mfut_future *result = future_alloc(0);
-    struct poll *state = result ? cell_alloc() : NULL;
-    if (!state) {
-        future_discard(result);
+    struct poll *made = producer_create(&poll_type.producer, 0);
+    if (!made)
         return fail_nomem(__func__);
-    }
-    state->fn = poll;
-    state->arg = arg;
-    mfi_pollable_start(&state->pollable, &type, result, f);
+    made->fn = poll;
+    made->arg = arg;
+    mfi_pollable_start(&made->pollable, f);
     return 0;
 }

@@ -1,7 +1,7 @@
 #include "progress/pollable.h"
 
-#include "future/behind.h"
-#include "future/set.h"
+#include "future/result.h"
+#include "future/walk.h"
 
 enum {
     NEWEST_POLLED = 4,
@@ -11,116 +11,110 @@ enum {
     CANCEL_AT_ONCE = 1024
 };
 
-struct queue mfi_queues[QUEUE_COUNT];
-
-static const struct pollable_type *type_of(const struct pollable *pollable)
-{
-    return (const struct pollable_type *)(const void *)pollable->producer.type;
-}
-
 static struct queue *queue_of(const struct pollable *pollable)
 {
-    return &mfi_queues[type_of(pollable)->queue];
+    return ((const struct pollable_type *)(const void *)pollable->producer.type)->queue;
 }
 
-void mfi_pollable_free_cell(struct producer *producer)
+HOT_INLINE void count_pending(struct queue *queue, int change)
 {
-    cell_free(producer);
+    assert_locked(&queue->source.lock);
+    store_relaxed(&queue->source.pending, load_relaxed(&queue->source.pending) + (size_t)change);
 }
 
-void mfi_pollable_start(struct pollable *pollable, const struct pollable_type *type, mfut_future *f,
-                        mfut_future **handle)
+void mfi_pollable_start(struct pollable *pollable, mfut_future **handle)
 {
-    struct queue *queue = &mfi_queues[type->queue];
-    future_set_producer(f, &pollable->producer, &type->producer);
+    struct queue *queue = queue_of(pollable);
     pollable->node.previous = NULL;
     pollable->claimed = false;
-    future_publish(f, handle);
+    pollable->is_new = true;
+    future_publish(pollable->producer.future, handle);
 
-    spin_lock(&queue->lock);
+    spin_lock(&queue->source.lock);
     pollable->sequence = queue->started++;
     list_append(&queue->operations, &pollable->node);
     if (!queue->rotation)
         queue->rotation = &pollable->node;
-    store_relaxed(&queue->length, load_relaxed(&queue->length) + 1);
-    spin_unlock(&queue->lock);
-    bell_ring(&mfi_progress_bell);
+    count_pending(queue, 1);
+    spin_unlock(&queue->source.lock);
+    eventcount_notify(&mfi_progress_events);
 }
 
-bool mfi_any_queue_has_work(void)
+/* Gives NULL if `node` is that, or has gone, or is being polled. */
+HOT_INLINE struct pollable *claim(struct node *node)
 {
-    bool any = false;
-    for (enum queue_name name = 0; name < QUEUE_COUNT; name++) {
-        spin_lock(&mfi_queues[name].lock);
-        any = any || queue_has_work(name);
-        spin_unlock(&mfi_queues[name].lock);
-    }
-    return any;
+    struct pollable *pollable = node ? container_of(node, struct pollable, node) : NULL;
+    if (unlikely(!pollable || !node_is_listed(node) || pollable->claimed))
+        return NULL;
+    pollable->claimed = true;
+    pollable->is_new = false;
+    return pollable;
 }
 
-HOT_INLINE void dequeue(struct queue *queue, struct node *node)
+HOT_INLINE void unclaim(struct queue *queue, struct pollable *pollable, bool is_over)
 {
+    struct node *node = &pollable->node;
+    pollable->claimed = false;
+    if (!is_over)
+        return;
     queue->follower = list_next(&queue->operations, node);
     if (queue->rotation == node)
         queue->rotation = node->next == node ? NULL : node->next;
     list_remove(&queue->operations, node);
-    store_relaxed(&queue->length, load_relaxed(&queue->length) - 1);
+    count_pending(queue, -1);
 }
 
-/* Unlocks the queue, and polls `node` unless it is NULL, gone or being polled. */
-HOT_INLINE bool unlock_and_poll(struct scope *scope, struct queue *queue, struct node *node)
+/* Unlocks the queue, and polls `node` if it can be claimed. Callbacks are left to the frame. */
+HOT_INLINE bool unlock_and_poll(struct queue *queue, struct node *node)
 {
-    struct pollable *pollable = node ? container_of(node, struct pollable, node) : NULL;
-    if (unlikely(!pollable || !node_is_listed(node) || pollable->claimed)) {
-        spin_unlock(&queue->lock);
+    struct pollable *pollable = claim(node);
+    spin_unlock(&queue->source.lock);
+    if (unlikely(!pollable))
         return false;
-    }
-    pollable->claimed = true;
-    spin_unlock(&queue->lock);
-
-    bool over = type_of(pollable)->poll(pollable);
-
-    spin_lock(&queue->lock);
-    if (over)
-        dequeue(queue, node);
-    else
-        pollable->claimed = false;
-    spin_unlock(&queue->lock);
-    if (over)
+    bool is_over = queue->poll(pollable);
+    spin_lock(&queue->source.lock);
+    unclaim(queue, pollable, is_over);
+    spin_unlock(&queue->source.lock);
+    if (is_over)
         result_apply(pollable->producer.future);
-    if (scope && scope_has_work(scope))
-        mfi_scope_run(scope);
-    return over;
+    return is_over;
 }
 
-/* The caller holds the operation's future. With no scope, callbacks are left on the agenda. */
-static bool poll_held(struct scope *scope, struct pollable *pollable)
+/* The caller has a reference to the operation's future. */
+static bool poll_one(struct pollable *pollable)
 {
     struct queue *queue = queue_of(pollable);
-    spin_lock(&queue->lock);
-    return unlock_and_poll(scope, queue, &pollable->node);
+    spin_lock(&queue->source.lock);
+    return unlock_and_poll(queue, &pollable->node);
+}
+
+HOT_INLINE void run_callbacks(void)
+{
+    if (frame_has_work(mfi_frame))
+        mfi_frame_run(mfi_frame);
 }
 
 void mfi_pollable_hurry(struct producer *producer)
 {
     struct pollable *pollable = container_of(producer, struct pollable, producer);
     struct queue *queue = queue_of(pollable);
-    if (may_run_callbacks() && load_relaxed(&queue->length) <= CANCEL_AT_ONCE) {
-        poll_held(NULL, pollable);
+    if (may_run_callbacks() && load_relaxed(&queue->source.pending) <= CANCEL_AT_ONCE) {
+        poll_one(pollable);
         return;
     }
-    future_hold(producer->future);
-    spin_lock(&queue->lock);
-    bool pending = node_is_listed(&pollable->node);
-    if (pending) {
+    future_ref(producer->future);
+    spin_lock(&queue->source.lock);
+    bool is_queued = node_is_listed(&pollable->node);
+    if (is_queued) {
         pollable->next_cancelled = load_relaxed(&queue->cancelled);
         store_relaxed(&queue->cancelled, pollable);
+        count_pending(queue, !pollable->next_cancelled);
     }
-    spin_unlock(&queue->lock);
-    if (pending)
-        bell_ring(&mfi_progress_bell);
+    spin_unlock(&queue->source.lock);
+    if (is_queued)
+        eventcount_notify(&mfi_progress_events);
     else
-        mfi_future_unhold(producer->future);
+        mfi_future_unref(producer->future);
 }
 
 static struct pollable *merge_by_age(struct pollable *a, struct pollable *b)
@@ -160,106 +154,166 @@ static struct pollable *sort_by_age(struct pollable *unsorted)
 }
 
 /* All are cancelled before any callback runs, since a callback may wait for one of the others. */
-static NOINLINE size_t poll_cancelled(struct scope *scope, struct queue *queue)
+static NOINLINE bool poll_cancelled(struct queue *queue)
 {
-    spin_lock(&queue->lock);
+    spin_lock(&queue->source.lock);
     struct pollable *pollable = load_relaxed(&queue->cancelled);
     store_relaxed(&queue->cancelled, NULL);
-    spin_unlock(&queue->lock);
+    count_pending(queue, pollable ? -1 : 0);
+    spin_unlock(&queue->source.lock);
 
-    size_t ended = 0;
+    bool any = false;
     for (pollable = sort_by_age(pollable); pollable;) {
         struct pollable *next = pollable->next_cancelled;
-        ended += poll_held(NULL, pollable);
-        mfi_future_unhold(pollable->producer.future);
+        any |= poll_one(pollable);
+        mfi_future_unref(pollable->producer.future);
         pollable = next;
     }
-    mfi_scope_run(scope);
+    run_callbacks();
+    return any;
+}
+
+/* Where a run of neighbours in the queue begins. */
+enum start { AT_OLDEST, AT_FOLLOWER, AT_NEWEST, IN_ROTATION };
+
+static struct node *first_of_run(const struct queue *queue, enum start start, size_t count)
+{
+    struct node *node = queue->operations.first;
+    if (start == AT_FOLLOWER || start == IN_ROTATION)
+        return start == AT_FOLLOWER ? queue->follower : queue->rotation;
+    for (size_t i = 0; node && start == AT_NEWEST && i < count; i++)
+        node = node->previous;
+    return node;
+}
+
+/* Unlocks the queue, polls up to `count` neighbours at once, and runs the callbacks. Gives how many
+ * have ended. */
+static size_t poll_batch(struct queue *queue, struct node *node, size_t count, bool moves_rotation)
+{
+    struct pollable *batch[WIDEST_BATCH];
+    bool over[WIDEST_BATCH];
+    size_t claimed = 0;
+    for (size_t i = 0; node && i < count; i++, node = node->next) {
+        batch[claimed] = claim(node);
+        claimed += batch[claimed] != NULL;
+    }
+    if (moves_rotation)
+        queue->rotation = node;
+    spin_unlock(&queue->source.lock);
+    if (claimed == 1)
+        over[0] = queue->poll(batch[0]);
+    else if (claimed > 1)
+        queue->poll_several(batch, claimed, over);
+
+    size_t ended = 0;
+    spin_lock(&queue->source.lock);
+    for (size_t i = 0; i < claimed; i++) {
+        unclaim(queue, batch[i], over[i]);
+        if (over[i])
+            batch[ended++] = batch[i];
+    }
+    spin_unlock(&queue->source.lock);
+    for (size_t i = 0; i < ended; i++)
+        result_apply(batch[i]->producer.future);
+    run_callbacks();
     return ended;
 }
 
-static bool poll_in_turn(struct scope *scope, struct queue *queue, bool from_oldest)
+/* Polls `count` operations in batches. A run from the oldest goes on in rotation. */
+static size_t poll_run(struct queue *queue, enum start start, size_t count)
 {
-    spin_lock(&queue->lock);
-    struct node *node = from_oldest ? queue->operations.first : queue->rotation;
-    if (node)
-        queue->rotation = node->next;
-    return unlock_and_poll(scope, queue, node);
-}
-
-static bool poll_oldest(struct scope *scope, struct queue *queue)
-{
-    spin_lock(&queue->lock);
-    return unlock_and_poll(scope, queue, queue->operations.first);
-}
-
-static bool poll_follower(struct scope *scope, struct queue *queue)
-{
-    spin_lock(&queue->lock);
-    return unlock_and_poll(scope, queue, queue->follower);
-}
-
-static bool poll_newest(struct scope *scope, struct queue *queue, size_t skipped)
-{
-    spin_lock(&queue->lock);
-    struct node *node = queue->operations.first;
-    for (size_t i = 0; node && i <= skipped; i++)
-        node = node->previous;
-    return unlock_and_poll(scope, queue, node);
-}
-
-/* Each success earns another poll of what comes next, but callbacks that keep starting work which
- * is over at once must not keep the pass from returning. */
-static size_t poll_sample(struct scope *scope, struct queue *queue, size_t budget, size_t length)
-{
+    size_t width = queue->poll_several ? WIDEST_BATCH : 1;
     size_t ended = 0;
-    while (ended < length && poll_follower(scope, queue))
-        ended++;
-    while (ended < length && poll_oldest(scope, queue))
-        ended++;
-    for (size_t i = 0; i < NEWEST_POLLED; i++)
-        ended += poll_newest(scope, queue, i);
-    for (size_t misses = 0; misses < budget && ended < length;) {
-        if (poll_in_turn(scope, queue, false))
-            ended++;
-        else
-            misses++;
+    bool rotates = start == IN_ROTATION || (start == AT_OLDEST && count > 1);
+    for (size_t step; count > 0; count -= step, start = rotates ? IN_ROTATION : start) {
+        step = count < width ? count : width;
+        spin_lock(&queue->source.lock);
+        ended += poll_batch(queue, first_of_run(queue, start, count), step, rotates);
     }
     return ended;
 }
 
-static NOINLINE size_t poll_many(struct scope *scope, struct queue *queue, size_t budget)
+/* Each success earns more polls of what comes next. But callbacks that keep starting work which is
+ * over at once must not keep the pass from returning, so no more than `most` end. */
+static size_t poll_while_lucky(struct queue *queue, enum start start, size_t most)
 {
-    size_t ended = unlikely(load_relaxed(&queue->cancelled)) ? poll_cancelled(scope, queue) : 0;
-    size_t length = load_relaxed(&queue->length);
-    if (length > budget)
-        return ended + poll_sample(scope, queue, budget, length);
-    for (size_t i = 0; i < length; i++)
-        ended += poll_in_turn(scope, queue, i == 0);
+    size_t ended = 0;
+    for (size_t found = 0; ended < most; ended += found, start = AT_FOLLOWER) {
+        size_t count = found && queue->poll_several ? 2 * found : 1;
+        found = poll_run(queue, start, count < WIDEST_BATCH ? count : WIDEST_BATCH);
+        if (!found)
+            break;
+    }
     return ended;
 }
 
-size_t mfi_queue_poll(struct scope *scope, enum queue_name name, size_t budget)
+static NOINLINE bool poll_many(struct queue *queue, size_t budget)
 {
-    struct queue *queue = &mfi_queues[name];
-    if (load_relaxed(&queue->length) != 1 || unlikely(load_relaxed(&queue->cancelled)))
-        return poll_many(scope, queue, budget);
-    spin_lock(&queue->lock);
-    return unlock_and_poll(scope, queue, queue->operations.first);
+    bool any = unlikely(load_relaxed(&queue->cancelled)) && poll_cancelled(queue);
+    size_t length = load_relaxed(&queue->source.pending);
+    if (length <= budget)
+        return poll_run(queue, AT_OLDEST, length) || any;
+    size_t ended = poll_while_lucky(queue, AT_FOLLOWER, length);
+    ended += poll_while_lucky(queue, AT_OLDEST, length - (ended < length ? ended : length));
+    ended += poll_run(queue, AT_NEWEST, NEWEST_POLLED);
+    size_t found = poll_run(queue, IN_ROTATION, budget);
+    if (found)
+        poll_while_lucky(queue, AT_FOLLOWER, length);
+    return ended || found || any;
 }
 
-size_t mfi_queue_poll_one(struct scope *scope, enum queue_name name)
+/* Under the lock. */
+static struct node *next_in_rotation(struct queue *queue)
 {
-    return poll_in_turn(scope, &mfi_queues[name], false);
+    struct node *node = queue->rotation;
+    queue->rotation = node ? node->next : NULL;
+    return node;
 }
 
-static bool poll_if_polled(struct producer *producer, void *scope)
+/* A glance takes the newest operation if that has never been polled, and otherwise the next. */
+bool mfi_queue_poll(struct progress_source *source, const struct pass *pass, size_t budget)
 {
-    return producer->type->is_polled &&
-           poll_held(scope, container_of(producer, struct pollable, producer));
+    struct queue *queue = container_of(source, struct queue, source);
+    (void)pass;
+    if (unlikely(load_relaxed(&queue->cancelled)) ||
+        (budget > BUDGET_OF_GLANCE && load_relaxed(&source->pending) > 1))
+        return poll_many(queue, budget);
+    spin_lock(&source->lock);
+    struct node *node = queue->operations.first ? queue->operations.first->previous : NULL;
+    if (node && !container_of(node, struct pollable, node)->is_new)
+        node = next_in_rotation(queue);
+    bool is_over = unlock_and_poll(queue, node);
+    run_callbacks();
+    return is_over;
 }
 
-bool mfi_poll_work_behind(struct scope *scope, mfut_future *f)
+bool mfi_queue_poll_next(struct queue *queue)
 {
-    return mfi_search_behind(f, &(struct search){poll_if_polled, scope, .widest = INPUTS_SEARCHED});
+    spin_lock(&queue->source.lock);
+    bool is_over = unlock_and_poll(queue, next_in_rotation(queue));
+    run_callbacks();
+    return is_over;
+}
+
+static bool poll_if_polled(struct producer *producer, void *found)
+{
+    if (!producer->type->is_polled)
+        return false;
+    *(bool *)found = true;
+    struct pollable *pollable = container_of(producer, struct pollable, producer);
+    struct queue *queue = queue_of(pollable);
+    /* It may be among the cancelled, and this pass may poll nothing else. */
+    if (unlikely(load_relaxed(&queue->cancelled)) && !mfi_frame->outer)
+        poll_cancelled(queue);
+    bool is_over = poll_one(pollable) || future_has_ended(producer->future);
+    run_callbacks();
+    return is_over;
+}
+
+enum awaited mfi_poll_dependencies(mfut_future *f)
+{
+    bool found = false;
+    if (mfi_walk_dependencies(f, &(struct walk){poll_if_polled, &found, .widest = INPUTS_SEARCHED}))
+        return AWAITED_OVER;
+    return found ? AWAITED_PENDING : AWAITED_NOT_FOUND;
 }

@@ -1,9 +1,7 @@
 #include "progress/thread.h"
 
+#include "base/thread.h"
 #include "progress/idle.h"
-#include "progress/pollable.h"
-#include "progress/progress.h"
-#include "progress/timer.h"
 
 #include <sched.h>
 
@@ -11,45 +9,41 @@
 #define THREAD_NAP (2 * MILLISECOND)
 #define TIME_TO_LEAVE (200 * MILLISECOND)
 
-_Alignas(CACHE_LINE) atomic_bool mfi_thread_has_the_floor;
-THREAD_LOCAL bool mfi_is_progress_thread;
-
 static pthread_t thread;
 static sigset_t starter_signal_mask; /* written before the thread starts */
 static atomic_bool runs;             /* it has been started, and not yet joined */
 static atomic_bool wanted;           /* it leaves when this is false */
 static atomic_bool left;
-static struct bell stop_bell = BELL_INITIALIZER;
+static struct eventcount stop_events = EVENTCOUNT_INITIALIZER;
 
 /* Two threads that poll only slow each other down, and the program's is the one with the warm
- * cache. So the thread listens to no news until a nap has passed without a pass. */
+ * cache. So the thread ignores notifications until a nap has passed without a pass. */
 static void stand_back(void)
 {
-    store_relaxed(&mfi_thread_has_the_floor, true);
-    unsigned ticket = mfi_bell_listen(&stop_bell);
-    mfi_bell_sleep(&stop_bell, ticket, atomic_load(&wanted) ? clock_now() + THREAD_NAP : 0);
+    store_relaxed(&mfi_no_pass_since.for_progress_thread, true);
+    unsigned ticket = mfi_eventcount_prepare_wait(&stop_events);
+    mfi_eventcount_wait(&stop_events, ticket, atomic_load(&wanted) ? clock_now() + THREAD_NAP : 0);
 }
 
 static void rest(struct idler *idler)
 {
-    unsigned ticket = mfi_bell_listen(&mfi_progress_bell);
-    if (!atomic_load(&wanted) || atomic_load(&mfi_backlog_waits))
-        mfi_bell_leave(&mfi_progress_bell);
-    else if (mfi_any_queue_has_work() || atomic_load(&mfi_servers))
+    unsigned ticket = mfi_eventcount_prepare_wait(&mfi_progress_events);
+    struct needs needs = mfi_needs_before_sleep();
+    if (!atomic_load(&wanted) || atomic_load(&mfi_has_deferred))
+        mfi_eventcount_cancel_wait(&mfi_progress_events);
+    else if (needs.urgency != POLL_WHEN_DUE)
         mfi_idle_nap(idler, ticket, NEVER, THREAD_NAP);
     else
-        mfi_bell_sleep(&mfi_progress_bell, ticket, atomic_load(&mfi_next_deadline));
+        mfi_eventcount_wait(&mfi_progress_events, ticket, needs.due);
 }
 
-/* With nothing to do the thread stays out of MPI, where it would only hold up the program. A wrong
- * no costs one round, since rest looks again before it sleeps. */
+/* With nothing to do the thread stays out of MPI, where it would only hold up the program. If this
+ * misses new work, that costs one round, since rest looks again before it sleeps. */
 static bool has_work(void)
 {
-    for (enum queue_name name = 0; name < QUEUE_COUNT; name++)
-        if (queue_has_work(name))
-            return true;
-    return load_relaxed(&mfi_servers) || load_relaxed(&mfi_backlog_waits) ||
-           (next_deadline() != NEVER && next_deadline() <= clock_now());
+    struct needs needs = needs_of_sources();
+    return needs.urgency != POLL_WHEN_DUE || load_relaxed(&mfi_has_deferred) ||
+           (needs.due != NEVER && needs.due <= clock_now());
 }
 
 static void *drive(void *unused)
@@ -58,17 +52,17 @@ static void *drive(void *unused)
     struct idler idler = {0};
     struct pass pass = {.budget = BUDGET_OF_CALL, .blocking = true};
     mfi_is_progress_thread = true;
-    mfi_join_company();
-    atomic_fetch_sub(&mfi_newcomers, 1); /* MPI_Finalize can dismiss this one */
+    mfi_decide_lock_mode();
+    atomic_fetch_sub(&mfi_other_threads, 1); /* MPI_Finalize can dismiss this one */
     while (atomic_load(&wanted)) {
-        if (!load_relaxed(&mfi_thread_has_the_floor)) {
+        if (!load_relaxed(&mfi_no_pass_since.for_progress_thread)) {
             stand_back();
             idler = (struct idler){0};
         } else if (mfi_idle_after_pass(&idler, &pass, has_work() && mfi_progress_pass(&pass))) {
             rest(&idler);
         }
     }
-    store_relaxed(&mfi_thread_has_the_floor, false);
+    store_relaxed(&mfi_no_pass_since.for_progress_thread, false);
     atomic_store(&left, true);
     return NULL;
 }
@@ -94,8 +88,8 @@ int mfi_progress_thread_start(void)
 static void ask_to_leave(void)
 {
     atomic_store(&wanted, false);
-    bell_ring(&stop_bell);
-    bell_ring(&mfi_progress_bell);
+    eventcount_notify(&stop_events);
+    eventcount_notify(&mfi_progress_events);
 }
 
 bool mfi_progress_thread_dismiss(void)

@@ -15,16 +15,6 @@ bool mfi_progress_thread_runs(void);
  * after a while: that may be waiting for what only finalizing ends. */
 bool mfi_progress_thread_dismiss(void);
 
-/* The thread raises this, and each pass of any other thread lowers it. A hint. */
-INTERNAL atomic_bool mfi_thread_has_the_floor;
-INTERNAL THREAD_LOCAL bool mfi_is_progress_thread;
-
-HOT_INLINE void note_who_drives(void)
-{
-    if (unlikely(load_relaxed(&mfi_thread_has_the_floor)) && !mfi_is_progress_thread)
-        store_relaxed(&mfi_thread_has_the_floor, false);
-}
-
 /* The caller's signal mask. For the progress thread, which blocks signals, that of its starter. */
 void mfi_get_program_signal_mask(sigset_t *mask);
 

@@ -1,8 +1,5 @@
 #include "progress/timer.h"
 
-#include "base/lock.h"
-#include "base/memory.h"
-
 #include <string.h>
 
 /* Each entry that moves touches its timer, which is a cache miss among many. So the heap is wide.
@@ -19,17 +16,27 @@ struct entry {
 
 static struct entry small_heap[SMALL_HEAP];
 
-/* The entries are a heap from position 1. */
+/* The source's lock guards this. The entries are a heap from position 1. */
 static struct {
-    spinlock lock; /* guards the rest, and changes of mfi_next_deadline */
     struct entry *entries;
     size_t capacity, armed;
     size_t reserved; /* includes `armed`, and those in the line */
     struct list line;
 } timers = {.entries = small_heap, .capacity = SMALL_HEAP};
 
-_Atomic int64_t mfi_next_deadline = NEVER;
-static _Atomic int64_t last_look;
+static _Atomic int64_t last_look; /* a hint: when a pass last came by */
+
+static int64_t next_deadline(void)
+{
+    return load_relaxed(&mfi_timers.due);
+}
+
+static void set_next_deadline(int64_t deadline)
+{
+    assert_locked(&mfi_timers.lock);
+    store_relaxed(&mfi_timers.due, deadline);
+    store_relaxed(&mfi_timers.pending, deadline != NEVER);
+}
 
 static void put(size_t position, struct entry entry)
 {
@@ -82,21 +89,21 @@ static struct entry *move_heap(struct entry *entries, size_t capacity)
 bool mfi_timer_reserve(void)
 {
     for (;;) {
-        spin_lock(&timers.lock);
+        spin_lock(&mfi_timers.lock);
         size_t capacity = timers.capacity;
         bool fits = timers.reserved + 1 < capacity;
         timers.reserved += fits;
-        spin_unlock(&timers.lock);
+        spin_unlock(&mfi_timers.lock);
         if (fits)
             return true;
 
         struct entry *entries = heap_alloc_array(0, 2 * capacity, sizeof *entries);
         if (!entries)
             return false;
-        spin_lock(&timers.lock);
+        spin_lock(&mfi_timers.lock);
         if (timers.capacity == capacity)
             entries = move_heap(entries, 2 * capacity);
-        spin_unlock(&timers.lock);
+        spin_unlock(&mfi_timers.lock);
         free(entries);
     }
 }
@@ -138,16 +145,16 @@ void mfi_timer_arm(struct timer *timer, double seconds)
     int64_t deadline = time_after(now, seconds);
     if (next_deadline() == NEVER) /* so far no pass had to look */
         store_relaxed(&last_look, now);
-    spin_lock(&timers.lock);
+    spin_lock(&mfi_timers.lock);
     timer->deadline = deadline;
     if (!join_line(timer))
         settle(++timers.armed, (struct entry){deadline, timer});
     bool soonest = deadline < next_deadline();
     if (soonest)
-        atomic_store(&mfi_next_deadline, deadline);
-    spin_unlock(&timers.lock);
+        set_next_deadline(deadline);
+    spin_unlock(&mfi_timers.lock);
     if (soonest)
-        bell_ring(&mfi_progress_bell);
+        eventcount_notify(&mfi_progress_events);
 }
 
 static void remove_and_unlock(struct timer *timer)
@@ -161,46 +168,65 @@ static void remove_and_unlock(struct timer *timer)
         list_remove(&timers.line, &timer->node);
     }
     const struct timer *next = earliest();
-    store_relaxed(&mfi_next_deadline, next ? next->deadline : NEVER);
+    set_next_deadline(next ? next->deadline : NEVER);
     bool shrinks = --timers.reserved == 0 && timers.entries != small_heap;
     struct entry *unused = shrinks ? move_heap(small_heap, SMALL_HEAP) : NULL;
-    spin_unlock(&timers.lock);
+    spin_unlock(&mfi_timers.lock);
     free(unused);
 }
 
 bool mfi_timer_disarm(struct timer *timer)
 {
-    spin_lock(&timers.lock);
+    spin_lock(&mfi_timers.lock);
     if (timer->position == 0 && !node_is_listed(&timer->node)) {
-        spin_unlock(&timers.lock);
+        spin_unlock(&mfi_timers.lock);
         return false;
     }
     remove_and_unlock(timer);
     return true;
 }
 
-int64_t mfi_timers_note_look(int64_t now)
+/* Fires those that were due at `now`, in order, and runs the callbacks. Timers that those arm wait
+ * for the next pass. Without `deadlines_too` it stops at the first that is a deadline. */
+static bool fire(int64_t now, bool deadlines_too)
 {
-    int64_t before = load_relaxed(&last_look);
-    store_relaxed(&last_look, now);
-    return now - before;
-}
-
-/* Timers that the callbacks arm are due after `now`, so they wait for the next pass. */
-size_t mfi_fire_timers(struct scope *scope, int64_t now, bool deadlines_too)
-{
-    size_t fired = 0;
+    bool any = false;
     while (next_deadline() <= now) {
-        spin_lock(&timers.lock);
+        spin_lock(&mfi_timers.lock);
         struct timer *timer = earliest();
         if (!timer || timer->deadline > now || (timer->is_deadline && !deadlines_too)) {
-            spin_unlock(&timers.lock);
+            spin_unlock(&mfi_timers.lock);
             break;
         }
         remove_and_unlock(timer);
         timer->fire(timer);
-        mfi_scope_run(scope);
-        fired++;
+        mfi_frame_run(mfi_frame);
+        any = true;
     }
-    return fired;
+    return any;
 }
+
+/* A deadline that passed while nobody looked does not beat what arrived meanwhile. MPI takes in
+ * only a few messages for each test, and cannot be asked whether more are waiting. So the other
+ * sources are polled for a share of the time for which nobody looked. */
+static bool poll_timers(struct progress_source *source, const struct pass *pass, size_t budget)
+{
+    static const int64_t shortest_intake = 25 * MICROSECOND;
+    static const int64_t longest_intake = 20 * MILLISECOND;
+    int64_t now = clock_now();
+    int64_t intake = earlier_of((now - load_relaxed(&last_look)) / 4, longest_intake);
+    store_relaxed(&last_look, now);
+    bool any = fire(now, intake < shortest_intake);
+    (void)budget;
+    for (int64_t time = now; next_deadline() <= now && time < now + intake;) {
+        any |= run_waiting_callbacks(mfi_frame);
+        any |= poll_sources(&(struct pass){.blocking = pass->blocking, .limit = pass->limit},
+                            BUDGET_OF_CALL, source);
+        any |= fire(now, false);
+        time = clock_now();
+        store_relaxed(&last_look, time);
+    }
+    return fire(now, true) || any;
+}
+
+struct progress_source mfi_timers = {poll_timers, .urgency = POLL_WHEN_DUE, .due = NEVER};

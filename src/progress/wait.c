@@ -1,7 +1,7 @@
 #include "progress/wait.h"
 
 #include "base/options.h"
-#include "future/fence.h"
+#include "compose/pending_work.h"
 #include "future/read.h"
 #include "progress/idle.h"
 #include "progress/progress.h"
@@ -19,31 +19,33 @@ THREAD_LOCAL const struct worker_hooks *mfi_worker_hooks;
 
 static _Atomic size_t drivers; /* waits that may call MPI */
 
-/* Bells outlive every wait, since one is rung after its waiter may have left. Threads that only
- * sleep are spread over several, so that one's news does not wake them all. */
-struct bell *mfi_bell_for_waiting(void)
+/* Eventcounts outlive every wait, since one is notified after its waiter may have left. Threads
+ * that only sleep are spread over several, so that one's news does not wake them all. */
+struct eventcount *mfi_eventcount_for_waiting(void)
 {
-    static struct bell bells[] = {BELL_INITIALIZER, BELL_INITIALIZER, BELL_INITIALIZER,
-                                  BELL_INITIALIZER, BELL_INITIALIZER, BELL_INITIALIZER,
-                                  BELL_INITIALIZER, BELL_INITIALIZER};
+    static struct eventcount eventcounts[] = {EVENTCOUNT_INITIALIZER, EVENTCOUNT_INITIALIZER,
+                                              EVENTCOUNT_INITIALIZER, EVENTCOUNT_INITIALIZER,
+                                              EVENTCOUNT_INITIALIZER, EVENTCOUNT_INITIALIZER,
+                                              EVENTCOUNT_INITIALIZER, EVENTCOUNT_INITIALIZER};
     static _Atomic size_t handed_out;
-    static THREAD_LOCAL struct bell *mine;
+    static THREAD_LOCAL struct eventcount *mine;
     if (may_run_callbacks() && current_phase() != PHASE_STOPPED)
-        return &mfi_progress_bell;
+        return &mfi_progress_events;
     if (!mine)
-        mine = &bells[atomic_fetch_add(&handed_out, 1) % (sizeof bells / sizeof *bells)];
+        mine = &eventcounts[atomic_fetch_add(&handed_out, 1) %
+                            (sizeof eventcounts / sizeof *eventcounts)];
     return mine;
 }
 
 static void sleep_unless_news(const struct condition *condition, struct idler *idler, bool drives)
 {
-    unsigned ticket = mfi_bell_listen(condition->bell);
-    if (condition->holds(condition->arg) || (drives && atomic_load(&mfi_backlog_waits)))
-        mfi_bell_leave(condition->bell);
+    unsigned ticket = mfi_eventcount_prepare_wait(condition->events);
+    if (condition->holds(condition->arg) || (drives && atomic_load(&mfi_has_deferred)))
+        mfi_eventcount_cancel_wait(condition->events);
     else if (drives)
         mfi_idle_nap(idler, ticket, condition->deadline, LONGEST_NAP);
     else
-        mfi_idle_sleep(condition->bell, ticket,
+        mfi_idle_sleep(condition->events, ticket,
                        mfi_worker_hooks
                            ? earlier_of(condition->deadline, clock_now() + LONGEST_SLEEP_OF_WORKER)
                            : condition->deadline);
@@ -79,10 +81,10 @@ static int block_until(const struct condition *condition, bool drives, bool *asi
 int mfi_block_until(const struct condition *condition)
 {
     bool aside = false;
-    bool counted = condition->bell == &mfi_progress_bell;
+    bool counted = condition->events == &mfi_progress_events;
     if (counted)
         counter_add(&drivers, 1);
-    bool drives = counted && atomic_load(&mfi_policy.phase) != PHASE_STOPPED;
+    bool drives = counted && atomic_load(&mfi_runtime.phase) != PHASE_STOPPED;
     int code = block_until(condition, drives, &aside);
     if (counted)
         counter_add(&drivers, -1);
@@ -102,14 +104,14 @@ void mfi_await_drivers(void)
 struct waker {
     struct watcher watcher;
     struct wait *wait;
-    mfut_future *future; /* with a hold, since a callback may release the caller's handle */
+    mfut_future *future; /* with a reference, since a callback may release the caller's handle */
 };
 
 struct wait {
     _Atomic size_t outstanding; /* wakers that may still touch this */
     _Atomic size_t decider;     /* the first to fail or, for `any`, to end */
     bool any;
-    struct bell *bell;
+    struct eventcount *events;
     struct waker *wakers;
     size_t count;
     bool
@@ -120,13 +122,13 @@ static void wake(struct watcher *watcher, mfut_future *f)
 {
     struct waker *waker = container_of(watcher, struct waker, watcher);
     struct wait *wait = waker->wait;
-    struct bell *bell = wait->bell;
+    struct eventcount *events = wait->events;
     size_t undecided = UNDECIDED;
     bool decides =
         (wait->any || f->outcome.code) &&
         atomic_compare_exchange_strong(&wait->decider, &undecided, (size_t)(waker - wait->wakers));
     if (counter_add(&wait->outstanding, -1) == 0 || decides)
-        bell_ring(bell);
+        eventcount_notify(events);
 }
 
 /* A promise's watchers run only after its cancel handler has returned. */
@@ -150,7 +152,7 @@ static bool wait_is_over(void *arg)
 
 HOT_INLINE bool needs_no_wait(const mfut_future *f)
 {
-    return future_is_settled(f) || (mfi_scope && mfi_inside_callback_of(f));
+    return future_is_settled(f) || (mfi_frame && mfi_inside_callback_of(f));
 }
 
 static void attach_wakers(struct wait *wait, mfut_future *const futures[])
@@ -164,8 +166,8 @@ static void attach_wakers(struct wait *wait, mfut_future *const futures[])
             counter_add(&wait->outstanding, -1);
             continue;
         }
-        future_hold(f);
-        wait->inside_handler |= mfi_scope && has_flag(f, FLAG_HANDLER_RUNNING);
+        future_ref(f);
+        wait->inside_handler |= mfi_frame && has_flag(f, FLAG_HANDLER_RUNNING);
         if (needs_no_wait(f) || !future_watch_before(f, STATE_SETTLED, &waker->watcher))
             wake(&waker->watcher, f);
     }
@@ -186,8 +188,8 @@ static void detach_wakers(struct wait *wait)
 /* What a wait gives for an ended future. */
 HOT_INLINE int receive_outcome(const mfut_future *f)
 {
-    if (is_fenced(f))
-        mfi_fences_order_waiter(f);
+    if (has_pending_work(f))
+        mfi_pending_work_order_waiter(f);
     return outcome_report(&f->outcome);
 }
 
@@ -205,7 +207,7 @@ static int check_can_end(const struct waiting *waiting)
 {
     size_t candidates = 0;
     size_t stuck = 0;
-    for (size_t i = 0; mfi_scope && i < waiting->count; i++)
+    for (size_t i = 0; mfi_frame && i < waiting->count; i++)
         if (waiting->futures[i]) {
             candidates++;
             stuck += mfi_inside_function_of(waiting->futures[i]);
@@ -233,25 +235,25 @@ static int block_on(struct waiting *waiting, struct waker *wakers)
     struct wait wait = {.outstanding = waiting->count,
                         .decider = UNDECIDED,
                         .any = waiting->any,
-                        .bell = mfi_bell_for_waiting(),
+                        .events = mfi_eventcount_for_waiting(),
                         .wakers = wakers,
                         .count = waiting->count};
     /* A wait of no time is a test, and makes one whole pass. */
-    struct time_limit limit = {waiting->deadline, mfi_scope, false};
+    struct time_limit limit = {waiting->deadline, mfi_frame, false};
     struct time_limit *outer_limit = mfi_time_limit;
     attach_wakers(&wait, waiting->futures);
     mfi_time_limit = waiting->deadline != NEVER && waiting->deadline != 0 ? &limit : NULL;
     if (unlikely(mfi_worker_hooks) && (!wait.any || waiting->count == 1))
         help_pool(&wait);
-    int code =
-        wait_is_over(&wait)
-            ? 0
-            : mfi_block_until(&(struct condition){wait_is_over, &wait, wait.bell, wakers[0].future,
-                                                  waiting->deadline, help_pool, mfi_time_limit});
+    int code = wait_is_over(&wait)
+                   ? 0
+                   : mfi_block_until(&(struct condition){wait_is_over, &wait, wait.events,
+                                                         wakers[0].future, waiting->deadline,
+                                                         help_pool, mfi_time_limit});
     detach_wakers(&wait);
     /* A link or a collection ends without waiting for callbacks that another thread had to leave
      * behind. The thread that can run them does so before it acts on that ending. */
-    run_backlog_if_allowed();
+    run_deferred_if_allowed();
     mfi_time_limit = outer_limit;
 
     waiting->decider = atomic_load(&wait.decider);
@@ -266,7 +268,7 @@ static int block_on(struct waiting *waiting, struct waker *wakers)
         if (code == 0 && !waiting->any)
             receive_outcome(wakers[i].future);
         if (wakers[i].future)
-            future_unhold(wakers[i].future);
+            future_unref(wakers[i].future);
     }
     return code;
 }
@@ -288,10 +290,37 @@ static int wait_slowly(struct waiting *waiting)
     return code;
 }
 
-/* With a backlog even an ended future takes the slow way, which holds it while catching up. */
+/* While callbacks are deferred even an ended future takes the slow way, which runs those first. */
 HOT_INLINE bool can_answer_at_once(void)
 {
-    return likely(!load_relaxed(&mfi_backlog_waits)) || mfi_scope || !may_run_callbacks();
+    return likely(!load_relaxed(&mfi_has_deferred)) || mfi_frame || !may_run_callbacks();
+}
+
+/* Most waits are over before they would yield, and those need no waker. Tells whether f settled. */
+static bool spin_until_settled(mfut_future *f)
+{
+    enum { MOST_PASSES = 1024 };
+    struct pass pass = {f, BUDGET_OF_CALL, .blocking = true};
+    struct idler idler = {0};
+    counter_add(&drivers, 1);
+    for (int i = 0; i < MOST_PASSES && atomic_load(&mfi_runtime.phase) != PHASE_STOPPED; i++) {
+        bool active = mfi_progress_pass(&pass);
+        if (future_is_settled(f) || !(active || mfi_idle_may_spin(&idler)))
+            break;
+    }
+    counter_add(&drivers, -1);
+    return future_is_settled(f);
+}
+
+static NOINLINE int wait_for_pending(const char *call, mfut_future *f, int64_t deadline)
+{
+    bool looks_first = deadline == NEVER && !mfi_frame && may_run_callbacks();
+    future_ref(f); /* a callback may release the caller's handle */
+    int code = looks_first && spin_until_settled(f) && can_answer_at_once()
+                   ? receive_outcome(f)
+                   : wait_slowly(&(struct waiting){call, &f, 1, false, deadline, UNDECIDED});
+    future_unref(f);
+    return code;
 }
 
 HOT_INLINE int wait_for_one(const char *call, mfut_future *f, int64_t deadline)
@@ -300,7 +329,7 @@ HOT_INLINE int wait_for_one(const char *call, mfut_future *f, int64_t deadline)
         return fail_null(call, "the future");
     if (needs_no_wait(f) && can_answer_at_once())
         return receive_outcome(f);
-    return wait_slowly(&(struct waiting){call, &f, 1, false, deadline, UNDECIDED});
+    return wait_for_pending(call, f, deadline);
 }
 
 int mfut_wait(mfut_future *f)
@@ -384,12 +413,12 @@ int mfut_get(mfut_future *f, void *out, size_t size)
 {
     if (unlikely(!f || (!out && size)))
         return fail_null(__func__, f ? "the place for the value" : "the future");
-    if (needs_no_wait(f) && can_answer_at_once() && !is_fenced(f))
+    if (needs_no_wait(f) && can_answer_at_once() && !has_pending_work(f))
         return copy_value(__func__, f, out, size);
-    future_hold(f);
+    future_ref(f);
     int code = wait_for_one(__func__, f, NEVER);
     if (!code)
         code = copy_value(__func__, f, out, size);
-    mfi_future_unhold(f);
+    mfi_future_unref(f);
     return code;
 }

@@ -2,12 +2,13 @@
 #ifndef MFUT_PROGRESS_WAIT_H
 #define MFUT_PROGRESS_WAIT_H
 
-#include "future/future.h"
+#include "future/dispatch.h"
 
 struct condition {
     bool (*holds)(void *arg); /* by sequentially consistent loads, or under a lock */
     void *arg;
-    struct bell *bell;    /* from mfi_bell_for_waiting; rung when the condition comes to hold */
+    /* From mfi_eventcount_for_waiting. It is notified when the condition comes to hold. */
+    struct eventcount *events;
     mfut_future *awaited; /* a hint, with a reference; may be NULL */
     int64_t deadline;
     bool (*help)(void *arg);  /* may be NULL; gives the worker's help hook each awaited future */
@@ -16,7 +17,8 @@ struct condition {
 
 /* What a thread that works for a pool does about waiting. */
 struct worker_hooks {
-    /* Runs queued tasks that the held future f cannot end without. Tells whether there were any. */
+    /* Runs queued tasks that the referenced future f cannot end without. Tells whether there were
+     * any. */
     bool (*help)(mfut_future *f);
     /* Tasks are queued, every thread waits, and the pool may start no more. `help` then also runs
      * tasks that f could end without. */
@@ -31,7 +33,7 @@ struct worker_hooks {
 
 INTERNAL THREAD_LOCAL const struct worker_hooks *mfi_worker_hooks;
 
-struct bell *mfi_bell_for_waiting(void);
+struct eventcount *mfi_eventcount_for_waiting(void);
 
 /* Drives progress meanwhile if this thread may, for at least one pass. Gives 0; MFUT_ERR_PENDING if
  * time ran out; or, on a pool's thread, MFUT_ERR_LIMIT. It records no error. */

@@ -31,14 +31,14 @@ static struct arrival *new_arrival(mfut_rpc *rpc, int source, const struct frame
     return arrival;
 }
 
-static void free_later(mfut_ext_hook *hook)
+static void free_later(struct embedded_callback *hook)
 {
     struct arrival *arrival = container_of(hook, struct arrival, hook);
     mfut_rpc *rpc = arrival->call.rpc;
-    mfut_ext_pause pause;
-    rpc_lock(rpc, &pause);
+    struct dispatch_frame deferral;
+    rpc_lock(rpc, &deferral);
     mfi_arrival_free(arrival);
-    rpc_unlock(rpc, &pause);
+    rpc_unlock(rpc, &deferral);
 }
 
 /* A result's references are released by its destructor, after the lock. The arrival outlasts that,
@@ -47,14 +47,14 @@ void mfi_arrival_free(struct arrival *arrival)
 {
     mfut_rpc *rpc = arrival->call.rpc;
     if (arrival->result && arrival->kind == FRAME_FETCH)
-        mfut_ext_unhold(arrival->result);
+        mfi_future_unref(arrival->result);
     else
         mfut_release(arrival->result);
     arrival->result = NULL;
     if (arrival->result_has_references) {
         arrival->result_has_references = false;
         arrival->hook.run = free_later;
-        mfut_ext_schedule(&arrival->hook);
+        mfi_callback_schedule(&arrival->hook);
         return;
     }
     if (arrival->parcel)
@@ -91,12 +91,12 @@ void mfi_rpc_free_spare_arrivals(mfut_rpc *rpc)
     rpc->spare_arrival_count = 0;
 }
 
-static void deliver_reply(mfut_ext_hook *hook)
+static void deliver_reply(struct embedded_callback *hook)
 {
     struct arrival *arrival = container_of(hook, struct arrival, hook);
     mfut_rpc *rpc = arrival->call.rpc;
-    mfut_ext_pause pause;
-    rpc_lock(rpc, &pause);
+    struct dispatch_frame deferral;
+    rpc_lock(rpc, &deferral);
     bool wanted = rpc_state(rpc) != ENDPOINT_CLOSED && arrival->number != NO_CALL;
     if (wanted && arrival->code) {
         mfi_call_fail(rpc, arrival->number, arrival->code, arrival->complaint,
@@ -106,7 +106,7 @@ static void deliver_reply(mfut_ext_hook *hook)
         arrival->parcel = NULL;
     }
     mfi_arrival_free(arrival);
-    rpc_unlock(rpc, &pause);
+    rpc_unlock(rpc, &deferral);
 }
 
 /* The protocol may be the caller, and may not be re-entered, so what follows is a hook. */
@@ -119,7 +119,7 @@ void mfi_arrival_advance(struct arrival *arrival)
         return;
     }
     arrival->hook.run = deliver_reply;
-    mfut_ext_schedule(&arrival->hook);
+    mfi_callback_schedule(&arrival->hook);
 }
 
 static void refuse(struct arrival *arrival, int code, const char *complaint)
@@ -218,7 +218,7 @@ static void attach_value(struct arrival *arrival, mfut_rref *rref)
 {
     if (arrival->kind == FRAME_FETCH) {
         arrival->result = rref->content;
-        mfut_ext_hold(arrival->result);
+        future_ref(arrival->result);
     } else if (mfi_protocol_create(rref)) {
         arrival->value = mfut_retain(rref->content);
     } else {

@@ -38,7 +38,7 @@ struct arrival {
     mfut_future *result; /* a handler's, with a handle; or what a fetch asks for, with a hold */
     mfut_future *bytes;  /* the result's, if they had to be fetched from a device */
     bool result_has_references;
-    mfut_ext_hook hook;
+    struct embedded_callback hook;
     STAILQ_ENTRY(arrival) link;
 };
 

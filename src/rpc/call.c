@@ -3,6 +3,8 @@
 
 #include "rpc/arrival.h"
 
+#include <stdio.h>
+
 enum { FEW_CALLS = 256 };
 
 /* GCC's analyzer loses track of what is stored in an endpoint that rpc_of has found. */
@@ -50,7 +52,7 @@ static void settle(mfut_rpc *rpc, size_t index)
     if (call->borrower)
         return;
     if (call->reply && call->decided) {
-        mfut_ext_end(call->reply);
+        future_end(call->reply);
         call->reply = NULL;
     }
     if (call->stage != CALL_ANSWERED)
@@ -103,7 +105,7 @@ void mfi_call_succeed(mfut_rpc *rpc, uint64_t number, const void *data, size_t s
 {
     mfut_future *reply = answer(rpc, number);
     if (reply)
-        mfut_ext_put_bytes(reply, data, size);
+        reply->outcome = mfi_outcome_of_copy(data, size);
     settle(rpc, number);
 }
 
@@ -111,15 +113,17 @@ void mfi_call_fail(mfut_rpc *rpc, uint64_t number, int code, const char *text, s
 {
     mfut_future *reply = answer(rpc, number);
     if (reply)
-        mfut_ext_put_error(reply, code, "%.*s", (int)size, text);
+        reply->outcome = mfi_outcome_format(code, "%.*s", (int)size, text);
     settle(rpc, number);
 }
 
 void mfi_call_deliver(mfut_rpc *rpc, uint64_t number, struct parcel *parcel)
 {
     mfut_future *reply = answer(rpc, number);
-    mfut_ext_value value = mfi_parcel_value(parcel);
-    if (!reply || !mfut_ext_put_value(reply, &value))
+    struct owned_value value = mfi_parcel_value(parcel);
+    if (reply)
+        reply->outcome = mfi_outcome_of_owned(&value);
+    if (!reply || reply->outcome.code)
         mfi_parcel_free_locked(parcel);
     settle(rpc, number);
 }
@@ -145,22 +149,25 @@ static void give_up(mfut_rpc *rpc, size_t index)
 }
 
 /* The future ends under the lock, so while it is pending the slot is still its own. */
-static void cancel_call(mfut_future *reply, const mfut_ext_work *work)
+static void cancel_call(struct producer *producer)
 {
-    mfut_rpc *rpc = work->owner;
+    const struct reply_producer *work = container_of(producer, struct reply_producer, producer);
+    mfut_future *reply = producer->future;
+    mfut_rpc *rpc = work->rpc;
     size_t index = work->index;
-    mfut_ext_pause pause;
-    rpc_lock(rpc, &pause);
+    struct dispatch_frame deferral;
+    rpc_lock(rpc, &deferral);
     if (!mfut_done(reply) && decide(&rpc->calls[index])) {
-        mfut_ext_put_error(reply, MFUT_ERR_CANCELLED, "the call to rank %d was cancelled",
-                           rpc->calls[index].rank);
+        reply->outcome = mfi_outcome_format(MFUT_ERR_CANCELLED, "the call to rank %d was cancelled",
+                                            rpc->calls[index].rank);
         give_up(rpc, index);
     }
-    rpc_unlock(rpc, &pause);
+    rpc_unlock(rpc, &deferral);
 }
 
-static void describe_call(const mfut_ext_work *work, mfut_ext_description *description)
+static void describe_call(const struct producer *producer, struct description *description)
 {
+    const struct reply_producer *work = (const struct reply_producer *)producer;
     description->category = "call";
     description->hint = "a callee answers only while it drives progress. One that has printed no "
                         "report may be computing, or blocked in a collective without the "
@@ -173,16 +180,18 @@ static void describe_call(const mfut_ext_work *work, mfut_ext_description *descr
                        work->rank);
 }
 
-const mfut_ext_work_type mfi_call_type = {"remote call", describe_call, cancel_call, true};
-const mfut_ext_work_type mfi_fetch_type = {"fetch of a remote value", describe_call, cancel_call,
-                                           true};
+const struct producer_type mfi_call_type = {cancel_call, mfi_producer_free, .kind = "remote call",
+                                            .describe = describe_call, .is_accepted = true};
+const struct producer_type mfi_fetch_type = {cancel_call, mfi_producer_free,
+                                             .kind = "fetch of a remote value",
+                                             .describe = describe_call, .is_accepted = true};
 
 static void time_out(mfut_rpc *rpc, size_t index)
 {
     struct call *call = &rpc->calls[index];
     const char *quote = call->fetched ? "" : "\"";
-    mfut_ext_put_error(
-        decide(call), MFUT_ERR_TIMEOUT,
+    decide(call)->outcome = mfi_outcome_format(
+        MFUT_ERR_TIMEOUT,
         "no reply from rank %d to %s%s%s within %g seconds; the callee may not be making progress",
         call->rank, quote, call->fetched ? "a fetch" : call->name, quote, call->timeout);
     rpc->stats.timeouts++;
@@ -234,10 +243,11 @@ void mfi_calls_give_up(mfut_rpc *rpc)
         struct peer *peer = peer_of(rpc, call->rank);
         if (peer)
             peer->is_given_up = true;
-        mfut_ext_put_error(decide(call), MFUT_ERR_CANCELLED,
-                           "rank %d has stopped answering; call mfut_rpc_shutdown on all ranks "
-                           "before mfut_finalize",
-                           call->rank);
+        decide(call)->outcome =
+            mfi_outcome_format(MFUT_ERR_CANCELLED,
+                               "rank %d has stopped answering; call mfut_rpc_shutdown on all ranks "
+                               "before mfut_finalize",
+                               call->rank);
         give_up(rpc, i);
     }
 }

@@ -22,8 +22,17 @@ struct call {
     const char *name; /* one or the other; valid until the reply ends */
 };
 
-/* Of replies. A work's owner is the endpoint, and its index the slot's. */
-extern const mfut_ext_work_type mfi_call_type, mfi_fetch_type;
+/* The producer of a call's reply. It is fixed before the future is published. */
+struct reply_producer {
+    struct producer producer;
+    mfut_rpc *rpc;
+    size_t index; /* of the call's slot */
+    int rank;
+    char subject[44]; /* the start of the function's name */
+};
+FITS_IN_CELL(struct reply_producer);
+
+extern const struct producer_type mfi_call_type, mfi_fetch_type;
 
 /* The index of a free slot, which stays free until it is taken; or SIZE_MAX with no memory. */
 size_t mfi_call_find_slot(mfut_rpc *rpc);

@@ -1,10 +1,12 @@
 /* An endpoint's life: opening, being polled, reaching quiet, closing. */
+#include "base/options.h"
+#include "diagnostics/unseen.h"
+#include "future/closing.h"
 #include "rpc/arrival.h"
 #include "rpc/call.h"
 
 #include <pthread.h>
 #include <sched.h>
-#include <stdio.h>
 
 static pthread_mutex_t endpoints_mutex = PTHREAD_MUTEX_INITIALIZER;
 static mfut_rpc *endpoints; /* all there have been; guarded by the mutex */
@@ -47,13 +49,13 @@ static bool is_busy(const mfut_rpc *rpc)
 static void end_shutdown(struct shutdown *shutdown, int code)
 {
     if (code)
-        mfut_ext_put_error(shutdown->done, code, "mfut_rpc_shutdown: %s",
-                           code == MFUT_ERR_MPI
-                               ? "MPI failed on some rank, and messages may have been lost"
-                               : "the rpc was closed meanwhile");
+        shutdown->done->outcome = mfi_outcome_format(
+            code, "mfut_rpc_shutdown: %s",
+            code == MFUT_ERR_MPI ? "MPI failed on some rank, and messages may have been lost"
+                                 : "the rpc was closed meanwhile");
     else
-        mfut_ext_put_bytes(shutdown->done, NULL, 0);
-    mfut_ext_end(shutdown->done);
+        shutdown->done->outcome = outcome_empty();
+    future_end(shutdown->done);
     shutdown->done = NULL;
     shutdown->frozen = true;
 }
@@ -68,7 +70,7 @@ static bool count_towards_quiet(mfut_rpc *rpc)
         /* A busy rank keeps the others waiting, and not counting in vain. But it joins now and
          * then, since it may be waiting for a packet that another rank knows to be lost. */
         if (!shutdown->join_by)
-            shutdown->join_by = coarse_now() + INT64_C(1000000000);
+            shutdown->join_by = coarse_now() + SECOND;
         shutdown->counting = shutdown->frozen || !is_busy(rpc) || coarse_now() > shutdown->join_by;
         if (shutdown->counting)
             transport->type->start_census(transport, is_busy(rpc));
@@ -89,15 +91,15 @@ static bool count_towards_quiet(mfut_rpc *rpc)
     return true;
 }
 
-static void flush_after_poll(mfut_ext_hook *hook)
+static void flush_after_poll(struct embedded_callback *hook)
 {
     mfut_rpc *rpc = container_of(hook, mfut_rpc, flush);
-    mfut_ext_pause pause;
-    rpc_lock(rpc, &pause);
+    struct dispatch_frame deferral;
+    rpc_lock(rpc, &deferral);
     rpc->flush_scheduled = false;
     if (rpc_has_output(rpc))
         mfi_rpc_flush(rpc);
-    rpc_unlock(rpc, &pause);
+    rpc_unlock(rpc, &deferral);
 }
 
 /* Plain replies lead to nothing that has to be sent. */
@@ -105,7 +107,7 @@ static void schedule_flush(mfut_rpc *rpc)
 {
     if (rpc->flush_scheduled || !(rpc->arrivals || rpc->protocol.records || rpc_has_output(rpc)))
         return;
-    mfut_ext_schedule(&rpc->flush);
+    mfi_callback_schedule(&rpc->flush);
     rpc->flush_scheduled = true;
 }
 
@@ -127,15 +129,16 @@ static bool poll_locked(mfut_rpc *rpc)
 }
 
 /* If another thread has the lock, the next pass will do. */
-static bool poll_endpoint(mfut_ext_source *source)
+static bool poll_endpoint(struct progress_source *source, const struct pass *pass, size_t budget)
 {
+    (void)pass, (void)budget;
     mfut_rpc *rpc = container_of(source, mfut_rpc, source);
     if (rpc_state(rpc) != ENDPOINT_SERVING || !rpc_try_lock(rpc))
         return false;
-    mfut_ext_pause pause;
-    mfut_ext_pause_callbacks(&pause);
+    struct dispatch_frame deferral;
+    defer_begin(&deferral);
     bool active = rpc_state(rpc) == ENDPOINT_SERVING && poll_locked(rpc);
-    rpc_unlock(rpc, &pause);
+    rpc_unlock(rpc, &deferral);
     return active;
 }
 
@@ -143,14 +146,14 @@ static bool poll_endpoint(mfut_ext_source *source)
  * while answers keep coming. A call that makes a remote value is answered by its confirmation. */
 static bool drain_locked(mfut_rpc *rpc)
 {
-    static const int64_t patience = INT64_C(3000000000);
-    static const int64_t longest_step = INT64_C(100000000); /* a longer gap was spent elsewhere */
+    static const int64_t patience = 3 * SECOND;
+    static const int64_t longest_step = 100 * MILLISECOND; /* a longer gap was spent elsewhere */
     struct draining *draining = &rpc->draining;
     size_t awaited = rpc->stats.calls_pending + rpc->protocol.unconfirmed + rpc->remotes_to_self;
     int64_t step = coarse_now() - draining->last_look;
     if (!draining->last_look || awaited < draining->fewest_awaited) {
         draining->fewest_awaited = awaited;
-        mfut_ext_renew_patience();
+        mfi_renew_closing_patience();
     }
     if (awaited < draining->awaited || rpc->stats.calls_made != draining->calls_made)
         draining->silence = 0;
@@ -165,31 +168,30 @@ static bool drain_locked(mfut_rpc *rpc)
     return false;
 }
 
-static bool drain_endpoint(mfut_ext_source *source)
+static bool drain_endpoint(struct progress_source *source)
 {
     mfut_rpc *rpc = container_of(source, mfut_rpc, source);
-    mfut_ext_pause pause;
-    rpc_lock(rpc, &pause);
+    struct dispatch_frame deferral;
+    rpc_lock(rpc, &deferral);
     bool busy = rpc_state(rpc) == ENDPOINT_SERVING && drain_locked(rpc);
-    rpc_unlock(rpc, &pause);
+    rpc_unlock(rpc, &deferral);
     return busy;
 }
 
-static void finalize_endpoint(mfut_ext_source *source)
+static void finalize_endpoint(struct progress_source *source)
 {
     mfut_rpc *rpc = container_of(source, mfut_rpc, source);
-    mfut_ext_pause pause;
-    rpc_lock(rpc, &pause);
+    struct dispatch_frame deferral;
+    rpc_lock(rpc, &deferral);
     size_t unconfirmed = rpc_state(rpc) == ENDPOINT_CLOSED ? 0 : rpc->protocol.unconfirmed;
-    rpc_unlock(rpc, &pause);
+    rpc_unlock(rpc, &deferral);
     mfi_rpc_close(rpc, NULL);
-    char message[192];
-    (void)snprintf(message, sizeof message,
-                   "mfut_finalize cut short %zu calls that make or pass on remote values, whose "
-                   "owners had stopped answering; call mfut_rpc_shutdown on all ranks first",
-                   unconfirmed);
     if (unconfirmed)
-        mfut_ext_report_loss(MFUT_ERR_CANCELLED, message);
+        mfi_report_loss(
+            MFUT_ERR_CANCELLED, "",
+            "mfut_finalize cut short %zu calls that make or pass on remote values, whose "
+            "owners had stopped answering; call mfut_rpc_shutdown on all ranks first",
+            unconfirmed);
 }
 
 static void initialize(mfut_rpc *rpc, struct transport *transport, const struct roster *roster)
@@ -197,7 +199,7 @@ static void initialize(mfut_rpc *rpc, struct transport *transport, const struct 
     memset(&rpc->transport, 0, sizeof *rpc - offsetof(mfut_rpc, transport));
     rpc->transport = transport;
     rpc->roster = *roster;
-    rpc->is_traced = mfut_ext_trace_time() != 0;
+    rpc->is_traced = is_tracing();
     rpc->protocol.host = &mfi_rref_host;
     rpc->protocol.rank = (uint32_t)roster->rank;
     rpc->flush.run = flush_after_poll;
@@ -210,13 +212,13 @@ static void initialize(mfut_rpc *rpc, struct transport *transport, const struct 
 
 static bool try_to_open(mfut_rpc *rpc, struct transport *transport, const struct roster *roster)
 {
-    mfut_ext_pause pause;
-    rpc_lock(rpc, &pause);
+    struct dispatch_frame deferral;
+    rpc_lock(rpc, &deferral);
     bool unused = rpc_state(rpc) == ENDPOINT_CLOSED && !rpc->protocol.records && !rpc->arrivals &&
                   !rpc->flush_scheduled;
     if (unused)
         initialize(rpc, transport, roster);
-    rpc_unlock(rpc, &pause);
+    rpc_unlock(rpc, &deferral);
     return unused;
 }
 
@@ -227,12 +229,14 @@ mfut_rpc *mfi_rpc_open(struct transport *transport, const struct roster *roster)
     while (rpc && (rpc_state(rpc) != ENDPOINT_CLOSED || !try_to_open(rpc, transport, roster)))
         rpc = rpc->next_endpoint;
     if (!rpc && (rpc = calloc(1, sizeof *rpc))) {
-        rpc->source = (mfut_ext_source){
-            .poll = poll_endpoint, .drain = drain_endpoint, .finalize = finalize_endpoint};
+        rpc->source = (struct progress_source){.poll = poll_endpoint,
+                                               .drain = drain_endpoint,
+                                               .close = finalize_endpoint,
+                                               .urgency = POLL_IN_MPI};
         rpc->next_endpoint = endpoints;
         endpoints = rpc;
         initialize(rpc, transport, roster);
-        mfut_ext_add_source(&rpc->source);
+        mfi_source_add(&rpc->source);
     }
     pthread_mutex_unlock(&endpoints_mutex);
     return rpc;
@@ -241,25 +245,25 @@ mfut_rpc *mfi_rpc_open(struct transport *transport, const struct roster *roster)
 static void serve_locked(mfut_rpc *rpc)
 {
     if (atomic_exchange(&rpc->state, ENDPOINT_SERVING) != ENDPOINT_SERVING)
-        mfut_ext_count_server(1, true);
+        mfi_source_start(&rpc->source);
 }
 
 void mfi_rpc_begin_serving(mfut_rpc *rpc)
 {
-    mfut_ext_pause pause;
-    rpc_lock(rpc, &pause);
+    struct dispatch_frame deferral;
+    rpc_lock(rpc, &deferral);
     serve_locked(rpc);
-    rpc_unlock(rpc, &pause);
+    rpc_unlock(rpc, &deferral);
 }
 
 void mfi_rpc_begin_shutdown(mfut_rpc *rpc, mfut_future *done, mfut_future **handle)
 {
-    mfut_ext_pause pause;
-    rpc_lock(rpc, &pause);
+    struct dispatch_frame deferral;
+    rpc_lock(rpc, &deferral);
     serve_locked(rpc);
-    mfut_ext_start(done, handle);
+    future_publish(done, handle);
     rpc->shutdown.done = done;
-    rpc_unlock(rpc, &pause);
+    rpc_unlock(rpc, &deferral);
 }
 
 static mfut_rpc_stats current_stats(const mfut_rpc *rpc)
@@ -277,12 +281,12 @@ int mfut_rpc_get_stats(mfut_rpc *rpc, mfut_rpc_stats *stats)
 {
     if (!rpc)
         return fail_null(__func__, "the rpc");
-    mfut_ext_pause pause;
-    rpc_lock(rpc, &pause);
+    struct dispatch_frame deferral;
+    rpc_lock(rpc, &deferral);
     mfut_rpc_stats ours = current_stats(rpc);
     int code = mfi_rpc_check_state(__func__, rpc, ENDPOINT_CREATED);
-    rpc_unlock(rpc, &pause);
-    return code ? code : mfut_ext_write_stats(__func__, stats, &ours, sizeof ours);
+    rpc_unlock(rpc, &deferral);
+    return code ? code : mfi_write_stats(__func__, stats, &ours, sizeof ours);
 }
 
 /* Arrivals that still have a hook to run free themselves, and the last frees the functions. */
@@ -290,7 +294,7 @@ static void close_locked(mfut_rpc *rpc)
 {
     mfi_rpc_flush(rpc);
     if (atomic_exchange(&rpc->state, ENDPOINT_CLOSED) == ENDPOINT_SERVING)
-        mfut_ext_count_server(-1, true);
+        mfi_source_stop(&rpc->source);
     if (rpc->shutdown.done)
         end_shutdown(&rpc->shutdown, MFUT_ERR_STATE);
     rpc->transport->type->close(rpc->transport);
@@ -307,8 +311,8 @@ static void close_locked(mfut_rpc *rpc)
 
 void mfi_rpc_close(mfut_rpc *rpc, mfut_rpc_stats *stats)
 {
-    mfut_ext_pause pause;
-    rpc_lock(rpc, &pause);
+    struct dispatch_frame deferral;
+    rpc_lock(rpc, &deferral);
     if (stats) {
         *stats = current_stats(rpc);
         stats->values_let_go = stats->owned_values;
@@ -317,5 +321,5 @@ void mfi_rpc_close(mfut_rpc *rpc, mfut_rpc_stats *stats)
     }
     if (rpc_state(rpc) != ENDPOINT_CLOSED)
         close_locked(rpc);
-    rpc_unlock(rpc, &pause);
+    rpc_unlock(rpc, &deferral);
 }

@@ -1,21 +1,17 @@
 /* One rank's end of a group: what its parts share.
  *
- * One lock guards all of it. Callbacks are paused while the lock is held, so any mfut call that
+ * One lock guards all of it. Callbacks are deferred while the lock is held, so any mfut call that
  * does not wait may be made under it, and nothing of the application's runs there. */
 #ifndef MFUT_RPC_ENDPOINT_H
 #define MFUT_RPC_ENDPOINT_H
 
+#include "compose/callback.h"
+#include "progress/progress.h"
 #include "rpc/transport.h"
 #include "rpc/wire.h"
 
-#include <mfut/extension.h>
 #include <stdlib.h>
 #include <string.h>
-#include <time.h>
-
-#define fail mfut_ext_fail
-#define fail_null(call, argument) fail(MFUT_ERR_ARG, "%s: %s is NULL", call, argument)
-#define fail_nomem(call) fail(MFUT_ERR_NOMEM, "%s: out of memory", call)
 
 /* It exists once two ranks have talked. */
 struct peer {
@@ -56,7 +52,7 @@ enum endpoint_state { ENDPOINT_CLOSED, ENDPOINT_CREATED, ENDPOINT_STARTING, ENDP
 /* Progress and late hooks may look at an endpoint at any time, so its memory is never freed. It is
  * used again once it is closed and nothing refers to it. */
 struct mfut_rpc {
-    mfut_ext_source source;
+    struct progress_source source;
     mfut_rpc *next_endpoint;
     atomic_bool locked;
     _Atomic(enum endpoint_state) state; /* may be peeked at */
@@ -85,7 +81,7 @@ struct mfut_rpc {
     STAILQ_HEAD(, packet) spare_packets;
     size_t spare_packet_count;
     unsigned held_back; /* calls with MFUT_RPC_MORE since the last flush */
-    mfut_ext_hook flush;
+    struct embedded_callback flush;
     bool flush_scheduled; /* behind the handlers and callbacks that the last poll set off */
 
     struct call *calls; /* a call's index is its number on the wire */
@@ -113,7 +109,7 @@ struct mfut_rpc {
 mfut_rpc *mfi_rpc_open(struct transport *transport, const struct roster *roster);
 void mfi_rpc_begin_serving(mfut_rpc *rpc);
 
-/* Starts shutdown's rounds of counting. `done` is from mfut_ext_prepare, and ends when all is
+/* Starts shutdown's rounds of counting. `done` is an unpublished future, and ends when all is
  * quiet. */
 void mfi_rpc_begin_shutdown(mfut_rpc *rpc, mfut_future *done, mfut_future **handle);
 
@@ -128,17 +124,17 @@ static inline bool rpc_try_lock(mfut_rpc *rpc)
     return !atomic_exchange_explicit(&rpc->locked, true, memory_order_acquire);
 }
 
-static inline void rpc_lock(mfut_rpc *rpc, mfut_ext_pause *pause)
+static inline void rpc_lock(mfut_rpc *rpc, struct dispatch_frame *deferral)
 {
-    mfut_ext_pause_callbacks(pause);
+    defer_begin(deferral);
     if (!rpc_try_lock(rpc))
         mfi_rpc_wait_for_lock(rpc);
 }
 
-static inline void rpc_unlock(mfut_rpc *rpc, mfut_ext_pause *pause)
+static inline void rpc_unlock(mfut_rpc *rpc, struct dispatch_frame *deferral)
 {
     atomic_store_explicit(&rpc->locked, false, memory_order_release);
-    mfut_ext_resume_callbacks(pause);
+    defer_end(deferral);
 }
 
 static inline enum endpoint_state rpc_state(const mfut_rpc *rpc)
@@ -156,14 +152,5 @@ int mfi_rpc_check_state(const char *call, const mfut_rpc *rpc, enum endpoint_sta
 
 /* Checks the name of a function or a worker, and gives its length. */
 int mfi_rpc_check_name(const char *call, const char *what, const char *name, size_t *size);
-
-/* In nanoseconds. It lags by up to COARSE_TICK, and costs a quarter of the exact clock. */
-#define COARSE_TICK INT64_C(10000000)
-static inline int64_t coarse_now(void)
-{
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC_COARSE, &now);
-    return now.tv_sec * INT64_C(1000000000) + now.tv_nsec;
-}
 
 #endif

@@ -1,4 +1,7 @@
 /* The collective calls: creating, starting and shutting down a group over MPI. */
+#include "base/options.h"
+#include "diagnostics/debug_info.h"
+#include "mpi/operation.h"
 #include "rpc/endpoint.h"
 #include "rpc/mpi_transport.h"
 
@@ -12,10 +15,12 @@ _Static_assert(MFUT_RPC_MAX_NAME == WIRE_MAX_NAME && MFUT_RPC_MAX_RREFS == WIRE_
 
 /* These calls both wait and call MPI. Under MPI_THREAD_SERIALIZED, another thread's wait would only
  * sleep, while the main thread could not drive without entering MPI at the same time. */
-static int require_driving_thread(const char *call, unsigned conditions)
+static int require_driving_thread(const char *call, int (*check)(const char *call))
 {
-    int code = mfut_ext_require(call, MFUT_EXT_MAY_START_MPI | conditions);
-    if (code || mfut_ext_may_call_mpi())
+    int code = check_may_start_mpi(call);
+    if (!code)
+        code = check(call);
+    if (code || may_run_callbacks())
         return code;
     return fail(MFUT_ERR_THREAD,
                 "%s: this thread may not make progress; use MPI's main thread, or ask "
@@ -31,8 +36,8 @@ static int finish_collective(const char *call, const char *what, int error, MPI_
     if (error == MPI_SUCCESS && mfut_from_request(request, 0, &f) != 0)
         error = MPI_Wait(request, MPI_STATUS_IGNORE);
     if (!f)
-        return error == MPI_SUCCESS ? 0 : mfut_ext_fail_mpi(call, what, error);
-    mfut_ext_suggest_name(f, "%s, which needs every rank", call);
+        return error == MPI_SUCCESS ? 0 : mfi_fail_mpi(call, what, error);
+    mfi_suggest_name(f, "%s, which needs every rank", call);
     int code = 0;
     do
         code = mfut_wait(f);
@@ -42,7 +47,7 @@ static int finish_collective(const char *call, const char *what, int error, MPI_
 }
 
 /* Each rank's terms are combined by taking the largest. A complement gives the smallest. */
-enum { VERSION, NOT_VERSION, FAILURE, MAX_MESSAGE, NOT_MAX_MESSAGE, NAME_SIZE, TERMS };
+enum { OWN_VERSION, NOT_VERSION, FAILURE, MAX_MESSAGE, NOT_MAX_MESSAGE, NAME_SIZE, TERMS };
 
 struct founding {
     MPI_Comm comm; /* the duplicate */
@@ -58,8 +63,8 @@ static int agree(struct founding *founding)
 {
     size_t most = founding->roster.max_message;
     int64_t *terms = founding->terms;
-    terms[VERSION] = mfi_wire_version;
-    terms[NOT_VERSION] = ~terms[VERSION];
+    terms[OWN_VERSION] = mfi_wire_version;
+    terms[NOT_VERSION] = ~terms[OWN_VERSION];
     terms[FAILURE] =
         founding->code ? (int64_t)founding->roster.rank << 32 | (uint32_t)founding->code : 0;
     terms[MAX_MESSAGE] = most > INT64_MAX ? INT64_MAX : (int64_t)most;
@@ -77,11 +82,11 @@ static int agree(struct founding *founding)
     free(why);
     if (code)
         return code;
-    if (terms[VERSION] != ~terms[NOT_VERSION])
+    if (terms[OWN_VERSION] != ~terms[NOT_VERSION])
         return fail(MFUT_ERR_STATE,
                     "mfut_rpc_create: the ranks have versions %d to %d of the wire format; run one "
                     "release of mfut on all",
-                    (int)~terms[NOT_VERSION], (int)terms[VERSION]);
+                    (int)~terms[NOT_VERSION], (int)terms[OWN_VERSION]);
     code = (int)(uint32_t)terms[FAILURE];
     return code ? fail(code, "mfut_rpc_create: it failed on rank %d: %s",
                        (int)(terms[FAILURE] >> 32), mfut_strerror(code))
@@ -95,9 +100,9 @@ static int read_options(struct founding *founding, const mfut_rpc_options *given
     mfut_rpc_options *options = &founding->options;
     if (!rpc)
         return fail_null(call, "the place for the new rpc");
-    int code = mfut_ext_read_options(call, given, options, sizeof *options);
+    int code = mfi_read_options(call, given, options, sizeof *options);
     if (!code)
-        code = mfut_ext_check_seconds(call, options->timeout);
+        code = check_seconds(call, options->timeout);
     if (!code && options->name)
         code = mfi_rpc_check_name(call, "the worker's name", options->name, &founding->name_size);
     founding->roster.timeout = options->timeout > 0 ? options->timeout : DEFAULT_TIMEOUT;
@@ -198,7 +203,7 @@ static int duplicate(MPI_Comm comm, struct founding *founding)
 {
     const char *call = "mfut_rpc_create";
     int inter = 0;
-    int code = require_driving_thread(call, MFUT_EXT_MAY_WAIT);
+    int code = require_driving_thread(call, check_wait_depth);
     if (code)
         return code;
     if (comm == MPI_COMM_NULL || MPI_Comm_test_inter(comm, &inter) != MPI_SUCCESS || inter)
@@ -258,17 +263,17 @@ int mfut_rpc_rank_of(const mfut_rpc *rpc, const char *worker, int *rank)
     return 0;
 }
 
-static int check_collective(const char *call, const mfut_rpc *rpc, unsigned conditions)
+static int check_collective(const char *call, const mfut_rpc *rpc, int (*check)(const char *call))
 {
     if (!rpc)
         return fail_null(call, "the rpc");
-    int code = require_driving_thread(call, conditions);
+    int code = require_driving_thread(call, check);
     return code ? code : mfi_rpc_check_state(call, rpc, ENDPOINT_CREATED);
 }
 
 int mfut_rpc_start(mfut_rpc *rpc)
 {
-    int code = check_collective(__func__, rpc, MFUT_EXT_MAY_WAIT);
+    int code = check_collective(__func__, rpc, check_wait_depth);
     if (code)
         return code;
     enum endpoint_state created = ENDPOINT_CREATED;
@@ -288,11 +293,12 @@ int mfut_rpc_start(mfut_rpc *rpc)
 
 static int shut_down(const char *call, mfut_rpc *rpc, mfut_rpc_stats *last)
 {
-    int code = check_collective(call, rpc, MFUT_EXT_NOT_IN_CALLBACK);
+    int code = check_collective(call, rpc, check_not_in_callback);
     if (code)
         return code;
-    static const mfut_ext_work_type type = {.kind = "shutdown of an rpc, which needs every rank"};
-    mfut_future *done = mfut_ext_prepare(&type, NULL);
+    static const struct producer_type type = {.kind = "shutdown of an rpc, which needs every rank",
+                                              .dispose = mfi_producer_free};
+    mfut_future *done = future_of_type(&type);
     if (!done)
         return fail_nomem(call);
     mfi_rpc_begin_shutdown(rpc, done, &done);
@@ -311,8 +317,8 @@ int mfut_rpc_shutdown(mfut_rpc *rpc)
 int mfut_rpc_shutdown_with_stats(mfut_rpc *rpc, mfut_rpc_stats *stats)
 {
     mfut_rpc_stats last = {0};
-    int code = mfut_ext_write_stats(__func__, stats, &last, sizeof last);
+    int code = mfi_write_stats(__func__, stats, &last, sizeof last);
     if (!code)
         code = shut_down(__func__, rpc, &last);
-    return code ? code : mfut_ext_write_stats(__func__, stats, &last, sizeof last);
+    return code ? code : mfi_write_stats(__func__, stats, &last, sizeof last);
 }

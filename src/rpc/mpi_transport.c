@@ -1,6 +1,7 @@
 #include "rpc/mpi_transport.h"
 
-#include <mfut/extension.h>
+#include "intercept/bind.h"
+
 #include <stdlib.h>
 
 /* GCC's analyzer does not see that a flow owns the long packet around its transfer. */
@@ -405,7 +406,7 @@ static void close_transport(struct transport *base)
 
 __attribute__((constructor)) static void reach_mpi_directly(void)
 {
-    mfut_ext_note_library_loaded();
+    mfi_bind_again();
 }
 
 struct mpi_transport *mfi_mpi_transport_create(void)

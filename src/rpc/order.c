@@ -1,4 +1,6 @@
 /* Making calls and fetches: checking what the caller asks for, and sending it. */
+#include "base/options.h"
+#include "future/closing.h"
 #include "rpc/call.h"
 
 #include <inttypes.h>
@@ -20,14 +22,14 @@ static int read_options(struct order *order, const mfut_rpc_call_options *given,
         *options = *given;
         return 0;
     }
-    int code = mfut_ext_read_options(order->call, given, options, sizeof *options);
+    int code = mfi_read_options(order->call, given, options, sizeof *options);
     if (!code && options->flags & ~flags)
         code = fail(MFUT_ERR_ARG, "%s: flags 0x%" PRIx64 " are unknown or not allowed; give %s",
                     order->call, options->flags & ~flags,
                     flags & MFUT_RPC_BORROW
                         ? "0, MFUT_RPC_BORROW or MFUT_RPC_MORE"
                         : "0 or MFUT_RPC_MORE, as no reply would end the loan of MFUT_RPC_BORROW");
-    return code ? code : mfut_ext_check_seconds(order->call, options->timeout);
+    return code ? code : check_seconds(order->call, options->timeout);
 }
 
 static int read_order(struct order *order, const mfut_rpc *rpc, const char *function,
@@ -46,7 +48,7 @@ static int read_order(struct order *order, const mfut_rpc *rpc, const char *func
     order->frame.fork_count = order->args.rref_count;
     order->frame.data = order->args.data;
     order->frame.size = order->args.size;
-    return code ? code : mfut_ext_require(order->call, MFUT_EXT_MAY_START_MPI);
+    return code ? code : check_may_start_mpi(order->call);
 }
 
 /* Under the lock. */
@@ -91,8 +93,8 @@ static void send_order(mfut_rpc *rpc, const struct order *order)
 {
     enum { BATCH = 16 };
     rpc->stats.calls_made++;
-    if (rpc->draining.last_look && mfut_ext_generation() > rpc->draining.generation)
-        rpc->draining.generation = mfut_ext_generation();
+    if (rpc->draining.last_look && mfi_running_generation() > rpc->draining.generation)
+        rpc->draining.generation = mfi_running_generation();
     if (!(order->options.flags & MFUT_RPC_MORE) || ++rpc->held_back == BATCH)
         mfi_rpc_flush(rpc);
 }
@@ -116,7 +118,7 @@ static void take_slot(mfut_rpc *rpc, struct call *call, const struct order *orde
 }
 
 /* False if there is no memory. */
-static bool name_call(struct call *call, mfut_ext_work *work, const struct frame *frame)
+static bool name_call(struct call *call, struct reply_producer *work, const struct frame *frame)
 {
     bool is_long = frame->name_size >= sizeof work->subject;
     size_t size = is_long ? sizeof work->subject - 1 : frame->name_size;
@@ -135,38 +137,37 @@ static int start_call(mfut_rpc *rpc, struct order *order, mfut_future **handle)
     if (code)
         return code;
     size_t index = mfi_call_find_slot(rpc);
-    mfut_ext_work *work = NULL;
-    mfut_future *reply =
-        index == SIZE_MAX
-            ? NULL
-            : mfut_ext_prepare(order->fetched ? &mfi_fetch_type : &mfi_call_type, &work);
-    if (!reply)
+    const struct producer_type *type = order->fetched ? &mfi_fetch_type : &mfi_call_type;
+    struct reply_producer *work =
+        index == SIZE_MAX ? NULL : producer_create(type, FLAG_WATCHER_SPARE);
+    if (!work)
         return fail_nomem(order->call);
 
+    mfut_future *reply = work->producer.future;
     struct call *call = &rpc->calls[index];
-    work->owner = rpc;
+    work->rpc = rpc;
     work->index = index;
     work->rank = order->rank;
     call->borrower = NULL;
     order->frame.number = index;
     if (!name_call(call, work, &order->frame) || !queue_order(rpc, peer, order, &call->borrower)) {
         free(call->long_name);
-        mfut_ext_discard(reply);
+        producer_discard(&work->producer);
         return fail_nomem(order->call);
     }
     call->reply = reply;
     take_slot(rpc, call, order);
-    mfut_ext_start(reply, handle);
+    future_publish(reply, handle);
     send_order(rpc, order);
     return 0;
 }
 
 static int lock_and_call(mfut_rpc *rpc, struct order *order, mfut_future **handle)
 {
-    mfut_ext_pause pause;
-    rpc_lock(rpc, &pause);
+    struct dispatch_frame deferral;
+    rpc_lock(rpc, &deferral);
     int code = start_call(rpc, order, handle);
-    rpc_unlock(rpc, &pause);
+    rpc_unlock(rpc, &deferral);
     return code;
 }
 
@@ -191,7 +192,7 @@ int mfut_rpc_sync(mfut_rpc *rpc, int rank, const char *function, const mfut_rpc_
                   const mfut_rpc_call_options *options, mfut_future **reply)
 {
     mfut_future *f = NULL;
-    int code = mfut_ext_require(__func__, MFUT_EXT_MAY_WAIT);
+    int code = check_wait_depth(__func__);
     if (!code)
         code = call_function(__func__, rpc, rank, function, args, options, &f);
     if (!code)
@@ -216,7 +217,7 @@ int mfut_rref_to_here(mfut_rref *rref, mfut_future **value)
                           .frame = {.kind = FRAME_FETCH, .value = rref->value},
                           .options.timeout = rref->timeout,
                           .fetched = rref};
-    int code = mfut_ext_require(__func__, MFUT_EXT_MAY_START_MPI);
+    int code = check_may_start_mpi(__func__);
     return code ? code : lock_and_call(rpc_of(rref), &order, value);
 }
 
@@ -253,9 +254,9 @@ int mfut_rpc_remote(mfut_rpc *rpc, int rank, const char *function, const mfut_rp
     int code = read_order(&order, rpc, function, args, options);
     if (code)
         return code;
-    mfut_ext_pause pause;
-    rpc_lock(rpc, &pause);
+    struct dispatch_frame deferral;
+    rpc_lock(rpc, &deferral);
     code = start_remote(rpc, &order, rref);
-    rpc_unlock(rpc, &pause);
+    rpc_unlock(rpc, &deferral);
     return code;
 }

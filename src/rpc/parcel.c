@@ -1,6 +1,9 @@
 #include "rpc/parcel.h"
 
-static const mfut_ext_kind parcel_kind = {.name = "a message", .has_bytes = true};
+#include "future/read.h"
+#include "future/set.h"
+
+static const struct value_kind parcel_kind = {.name = "a message", .has_bytes = true};
 
 struct parcel *mfi_parcel_create(size_t size, size_t rref_count)
 {
@@ -32,10 +35,10 @@ static void destroy_parcel(void *pointer)
     free(parcel);
 }
 
-mfut_ext_value mfi_parcel_value(struct parcel *parcel)
+struct owned_value mfi_parcel_value(struct parcel *parcel)
 {
-    return (mfut_ext_value){&parcel_kind, parcel->data, parcel->message.size, parcel,
-                            destroy_parcel};
+    return (struct owned_value){&parcel_kind, parcel->data, parcel->message.size, parcel,
+                                destroy_parcel};
 }
 
 int mfut_rpc_set_result(mfut_future *result, const mfut_rpc_message *message)
@@ -58,8 +61,8 @@ int mfut_rpc_set_result(mfut_future *result, const mfut_rpc_message *message)
         memcpy(parcel->data, message->data, message->size);
     for (size_t i = 0; i < message->rref_count; i++)
         parcel->rrefs[i] = mfut_rref_retain(message->rrefs[i]);
-    mfut_ext_value value = mfi_parcel_value(parcel);
-    return mfut_ext_set_value(__func__, result, &value);
+    struct owned_value value = mfi_parcel_value(parcel);
+    return mfi_set_owned(__func__, result, &value);
 }
 
 int mfut_rpc_result(const mfut_future *reply, mfut_rpc_message *message)
@@ -68,7 +71,7 @@ int mfut_rpc_result(const mfut_future *reply, mfut_rpc_message *message)
         return fail_null(__func__, reply ? "the place for the message" : "the reply");
     *message = (mfut_rpc_message){0};
     int code = mfut_value(reply, &message->data, &message->size);
-    const struct parcel *parcel = code ? NULL : mfut_ext_owned(reply, &parcel_kind);
+    const struct parcel *parcel = code ? NULL : mfi_owned_of(reply, &parcel_kind);
     if (parcel)
         *message = parcel->message;
     return code;

@@ -17,6 +17,6 @@ struct parcel *mfi_parcel_create(size_t size, size_t rref_count);
 void mfi_parcel_free_locked(struct parcel *parcel);
 
 /* The parcel as a future's value, which then owns it. */
-mfut_ext_value mfi_parcel_value(struct parcel *parcel);
+struct owned_value mfi_parcel_value(struct parcel *parcel);
 
 #endif

@@ -1,4 +1,5 @@
 /* References as the application sees them, and the values behind those that this rank owns. */
+#include "future/set.h"
 #include "rpc/arrival.h"
 #include "rpc/outbox.h"
 
@@ -11,7 +12,7 @@ static void tell_arrival(void *waiter)
 static void let_go(mfut_rref *rref)
 {
     if (rref->lent)
-        mfut_ext_unhold(rref->content);
+        mfi_future_unref(rref->content);
     else
         mfut_release(rref->content);
 }
@@ -21,7 +22,7 @@ const struct protocol_host mfi_rref_host = {tell_arrival, let_go};
 mfut_future *mfi_rref_content(mfut_rref *rref)
 {
     if (!rref->content)
-        rref->content = mfut_ext_promise();
+        rref->content = mfi_promise_create();
     return rref->content;
 }
 
@@ -32,29 +33,29 @@ int mfut_rref_create(mfut_rpc *rpc, mfut_future *value, mfut_rref **rref)
     *rref = NULL;
     if (!rpc || !value)
         return fail_null(__func__, rpc ? "the value" : "the rpc");
-    mfut_ext_pause pause;
-    rpc_lock(rpc, &pause);
-    int code = mfut_ext_require(__func__, MFUT_EXT_RUNNING);
+    struct dispatch_frame deferral;
+    rpc_lock(rpc, &deferral);
+    int code = check_running(__func__);
     if (!code)
         code = mfi_rpc_check_state(__func__, rpc, ENDPOINT_CREATED);
     if (!code && !mfi_protocol_reserve(&rpc->protocol, 1))
         code = fail_nomem(__func__);
     if (!code) {
-        mfut_ext_hold(value);
+        future_ref(value);
         *rref = mfi_protocol_own(&rpc->protocol, value);
         (*rref)->lent = true;
     }
-    rpc_unlock(rpc, &pause);
+    rpc_unlock(rpc, &deferral);
     return code;
 }
 
 mfut_rref *mfut_rref_retain(mfut_rref *rref)
 {
     if (rref) {
-        mfut_ext_pause pause;
-        rpc_lock(rpc_of(rref), &pause);
+        struct dispatch_frame deferral;
+        rpc_lock(rpc_of(rref), &deferral);
         rref->references++;
-        rpc_unlock(rpc_of(rref), &pause);
+        rpc_unlock(rpc_of(rref), &deferral);
     }
     return rref;
 }
@@ -65,12 +66,12 @@ void mfut_rref_release(mfut_rref *rref)
     if (!rref)
         return;
     mfut_rpc *rpc = rpc_of(rref);
-    mfut_ext_pause pause;
-    rpc_lock(rpc, &pause);
+    struct dispatch_frame deferral;
+    rpc_lock(rpc, &deferral);
     mfi_protocol_release(rref);
-    if (rpc->protocol.first_note && mfut_ext_may_call_mpi())
+    if (rpc->protocol.first_note && may_run_callbacks())
         mfi_rpc_flush(rpc);
-    rpc_unlock(rpc, &pause);
+    rpc_unlock(rpc, &deferral);
 }
 
 int mfut_rref_owner(const mfut_rref *rref)
@@ -91,8 +92,8 @@ int mfut_rref_local(mfut_rref *rref, mfut_future **value)
     if (!rref)
         return fail_null(__func__, "the reference");
     mfut_rpc *rpc = rpc_of(rref);
-    mfut_ext_pause pause;
-    rpc_lock(rpc, &pause);
+    struct dispatch_frame deferral;
+    rpc_lock(rpc, &deferral);
     int code = mfi_rpc_check_state(__func__, rpc, ENDPOINT_CREATED);
     if (!code && rref->owner != rpc->protocol.rank)
         code = fail(MFUT_ERR_STATE, "%s: the owner is rank %d, not this one; use mfut_rref_to_here",
@@ -101,6 +102,6 @@ int mfut_rref_local(mfut_rref *rref, mfut_future **value)
         code = fail_nomem(__func__);
     if (!code)
         *value = mfut_retain(rref->content);
-    rpc_unlock(rpc, &pause);
+    rpc_unlock(rpc, &deferral);
     return code;
 }

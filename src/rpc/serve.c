@@ -1,4 +1,9 @@
 /* Running handlers, and answering calls and fetches. */
+#include "compose/pending_work.h"
+#include "diagnostics/debug_info.h"
+#include "exec/pool.h"
+#include "future/closing.h"
+#include "future/result.h"
 #include "rpc/arrival.h"
 #include "rpc/outbox.h"
 
@@ -42,7 +47,7 @@ static struct function *new_function(const char *name, size_t size)
 static void free_function(struct function *function)
 {
     if (function->pool)
-        mfut_ext_pool_release(function->pool);
+        mfi_pool_release(function->pool);
     free(function);
 }
 
@@ -62,10 +67,10 @@ int mfut_rpc_register(mfut_rpc *rpc, const char *function, mfut_rpc_handler_fn *
     made->arg = arg;
     made->pool = pool;
     if (pool)
-        mfut_ext_pool_retain(pool);
+        mfi_pool_retain(pool);
 
-    mfut_ext_pause pause;
-    rpc_lock(rpc, &pause);
+    struct dispatch_frame deferral;
+    rpc_lock(rpc, &deferral);
     code = mfi_rpc_check_state(__func__, rpc, ENDPOINT_CREATED);
     if (!code && find_function(rpc, function, size))
         code = fail(MFUT_ERR_ALREADY_SET, "%s: \"%s\" is already registered", __func__, function);
@@ -73,7 +78,7 @@ int mfut_rpc_register(mfut_rpc *rpc, const char *function, mfut_rpc_handler_fn *
         free_function(made);
     else
         mfi_table_add(&rpc->functions, &made->keyed);
-    rpc_unlock(rpc, &pause);
+    rpc_unlock(rpc, &deferral);
     return code;
 }
 
@@ -190,7 +195,7 @@ void mfi_serve_retry(mfut_rpc *rpc)
 /* If the application has set the promise itself, that stands. */
 static void set_value(struct arrival *arrival)
 {
-    int code = arrival->code ? arrival->code : mfut_ext_code(arrival->result);
+    int code = arrival->code ? arrival->code : outcome_report(&arrival->result->outcome);
     if (!code)
         code = mfut_set_from(arrival->value, arrival->result);
     if (!code)
@@ -200,21 +205,21 @@ static void set_value(struct arrival *arrival)
     free(text);
 }
 
-static void finish_later(mfut_ext_hook *hook);
+static void finish_later(struct embedded_callback *hook);
 
 /* A value on a device is answered by a future of its bytes. True if that now has to be awaited. */
 static bool awaits_bytes(struct arrival *arrival)
 {
     if (arrival->code || arrival->bytes || arrival->kind == FRAME_REMOTE)
         return false;
-    arrival->code = mfut_ext_fetch_bytes(arrival->result, &arrival->bytes);
+    arrival->code = mfi_pending_work_fetch_bytes(arrival->result, &arrival->bytes);
     arrival->complaint = arrival->code == MFUT_ERR_TYPE
                              ? "only a value of exactly one tensor can be sent"
                              : "the value could not be read from its device";
     if (!arrival->bytes)
         return false;
     arrival->hook.run = finish_later;
-    mfut_ext_watch(arrival->bytes, &arrival->hook);
+    mfi_callback_attach(arrival->bytes, &arrival->hook);
     return true;
 }
 
@@ -226,8 +231,8 @@ static void finish(struct arrival *arrival, bool may_share)
         return;
     if (arrival->value)
         set_value(arrival);
-    mfut_ext_pause pause;
-    rpc_lock(rpc, &pause);
+    struct dispatch_frame deferral;
+    rpc_lock(rpc, &deferral);
     rpc->stats.calls_served++;
     if (arrival->kind == FRAME_REMOTE || rpc_state(rpc) == ENDPOINT_CLOSED)
         mfi_arrival_free(arrival);
@@ -235,26 +240,26 @@ static void finish(struct arrival *arrival, bool may_share)
         STAILQ_INSERT_TAIL(&rpc->unanswered, arrival, link);
     if (!may_share || !rpc->flush_scheduled || rpc->arrivals == 0)
         mfi_rpc_flush(rpc);
-    rpc_unlock(rpc, &pause);
+    rpc_unlock(rpc, &deferral);
 }
 
-static void finish_after_callbacks(mfut_ext_hook *hook)
+static void finish_after_callbacks(struct embedded_callback *hook)
 {
     finish(container_of(hook, struct arrival, hook), false);
 }
 
 /* Once its callbacks are over, the arrival's handle of the result is the last, unless the
  * application keeps one. */
-static void finish_later(mfut_ext_hook *hook)
+static void finish_later(struct embedded_callback *hook)
 {
     hook->run = finish_after_callbacks;
-    mfut_ext_schedule(hook);
+    mfi_callback_schedule(hook);
 }
 
 /* A name costs more than a small call, so only traces and answers that take a while get one. */
 static void name_result(const struct arrival *arrival, mfut_future *result)
 {
-    mfut_ext_suggest_name(result, "%s for rank %d", arrival->function->name, arrival->call.source);
+    mfi_suggest_name(result, "%s for rank %d", arrival->function->name, arrival->call.source);
 }
 
 static int call_handler(mfut_future *result, void *arg)
@@ -265,17 +270,40 @@ static int call_handler(mfut_future *result, void *arg)
     return arrival->function->fn(&arrival->call, result, arrival->function->arg);
 }
 
+/* Runs the handler here and now, as the function of a new future. */
+static int run_handler(struct arrival *arrival)
+{
+    static const struct producer_type type = {.kind = "handler", .dispose = mfi_producer_free};
+    int code = check_running("a handler");
+    mfut_future *result = code ? NULL : future_of_type(&type);
+    if (!result)
+        return code ? code : fail_nomem("a handler");
+    struct dispatch_frame frame;
+    frame_enter(&frame);
+    future_publish(result, &arrival->result);
+    unsigned errors = result_open(result);
+    int64_t start = trace_time();
+    code = call_handler(result, arrival);
+    trace_run("handler", result, NULL, start);
+    result_finish(result, code, NULL, errors);
+    frame_leave(&frame);
+    return 0;
+}
+
 static void start_handler(struct arrival *arrival)
 {
-    arrival->code = mfut_ext_call("a handler", arrival->function->pool, arrival->generation,
-                                  call_handler, arrival, &arrival->result);
+    mfut_pool *pool = arrival->function->pool;
+    unsigned outer_generation = mfi_swap_generation(arrival->generation);
+    arrival->code =
+        pool ? mfut_submit(pool, call_handler, arrival, &arrival->result) : run_handler(arrival);
+    mfi_swap_generation(outer_generation);
     if (arrival->code)
         arrival->complaint = arrival->code == MFUT_ERR_STATE
                                  ? "the callee is finalizing mfut"
                                  : "out of memory for the handler's result";
 }
 
-static void serve(mfut_ext_hook *hook)
+static void serve(struct embedded_callback *hook)
 {
     struct arrival *arrival = container_of(hook, struct arrival, hook);
     if (!arrival->code && rpc_state(arrival->call.rpc) == ENDPOINT_CLOSED) {
@@ -291,11 +319,11 @@ static void serve(mfut_ext_hook *hook)
     if (arrival->function)
         name_result(arrival, arrival->result);
     hook->run = finish_later;
-    mfut_ext_watch(arrival->result, hook);
+    mfi_callback_attach(arrival->result, hook);
 }
 
 void mfi_serve(struct arrival *arrival)
 {
     arrival->hook.run = serve;
-    mfut_ext_schedule(&arrival->hook);
+    mfi_callback_schedule(&arrival->hook);
 }

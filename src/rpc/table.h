@@ -2,12 +2,11 @@
 #ifndef MFUT_RPC_TABLE_H
 #define MFUT_RPC_TABLE_H
 
+#include "base/compiler.h"
+
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
-
-#define container_of(pointer, type, member)                                                        \
-    ((type *)(void *)((char *)(pointer)-offsetof(type, member)))
 
 /* A rank, and a number that only that rank gives out. */
 struct id {

@@ -7,13 +7,13 @@
 #include "runtime/drain.h"
 
 #include "compose/collect.h"
-#include "future/behind.h"
+#include "diagnostics/debug_info.h"
+#include "diagnostics/unseen.h"
 #include "future/cancel.h"
 #include "future/closing.h"
-#include "future/dossier.h"
 #include "future/set.h"
-#include "future/unseen.h"
-#include "progress/progress.h"
+#include "future/walk.h"
+#include "progress/source.h"
 #include "progress/wait.h"
 
 #define SHORTEST_PAUSE (20 * MILLISECOND)
@@ -34,6 +34,8 @@ static struct drain {
     size_t stuck_before;
     bool is_first_round;
 } drain;
+
+static THREAD_LOCAL bool is_finalizing_thread;
 
 /* The next three are called under the lock of a pending future. */
 
@@ -57,7 +59,7 @@ static bool is_under_way(const mfut_future *f)
            !(only_waits(f) || (is_accepted(f) && load_relaxed(&f->state) == STATE_AUTOMATIC));
 }
 
-/* Callbacks are left to the scope, since one may wait for a promise that the round meets later. */
+/* Callbacks are left to the frame, since one may wait for a promise that the round meets later. */
 static void abandon_or_count(mfut_future *f, void *arg)
 {
     struct census *census = arg;
@@ -68,7 +70,7 @@ static void abandon_or_count(mfut_future *f, void *arg)
         f->outcome = outcome_of_literal(MFUT_ERR_ABANDONED,
                                         "abandoned: the promise was still unset at mfut_finalize");
         if (end_and_unlock(f))
-            agenda_add_future(&mfi_scope->agenda, f);
+            ready_add_future(&mfi_frame->ready, f);
         return;
     }
     if (future_has_ended(f)) {
@@ -131,7 +133,7 @@ static void spare_what_work_may_need(mfut_future *f, void *unused)
         change_flags(f, FLAG_CLOSING_FRESH, 0);
     spin_unlock(&f->lock);
     if (needed)
-        mfi_search_behind(f, &(struct search){make_fresh, NULL, .widest = SIZE_MAX});
+        mfi_walk_dependencies(f, &(struct walk){make_fresh, NULL, .widest = SIZE_MAX});
 }
 
 static void age(mfut_future *f, void *unused)
@@ -198,7 +200,7 @@ static void break_link(mfut_future *f, void *unused)
                                              "abandoned: the future was waiting for itself"));
 }
 
-/* Runs no callback, but leaves them to the innermost scope. Every cycle has a link in it; one shows
+/* Runs no callback, but leaves them to the innermost frame. Every cycle has a link in it; one shows
  * as futures that keep waiting though nothing works for them. */
 static void make_round_if_due(void)
 {
@@ -217,40 +219,52 @@ static void make_round_if_due(void)
     drain.next_round = now + (asked ? 0 : 20 * (now - start) + SHORTEST_PAUSE);
 }
 
-/* A callback on this thread may be waiting for what only a round would end. */
-static void take_turn(void)
+static bool any_source_is_draining(void)
 {
-    mfi_drain_sources();
-    if (mfi_any_future_unsettled()) /* a round visits every slot that was ever used */
+    bool busy = false;
+    FOR_EACH_SOURCE(source)
+        busy |= source->drain && source->drain(source);
+    return busy;
+}
+
+/* Rounds are part of every pass, since a callback may be waiting for what only a round would end.
+ */
+static bool poll_drain(struct progress_source *source, const struct pass *pass, size_t budget)
+{
+    (void)source, (void)pass, (void)budget;
+    if (!is_finalizing_thread)
+        return false;
+    any_source_is_draining();
+    if (mfi_any_future_unsettled()) /* a round visits every slot that may be in use */
         make_round_if_due();
+    return false;
 }
 
 static bool all_settled(void *unused)
 {
     (void)unused;
-    return !mfi_any_future_unsettled() && !atomic_load(&mfi_backlog_waits);
+    return !mfi_any_future_unsettled() && !atomic_load(&mfi_has_deferred);
 }
 
 static bool all_is_over(void *unused)
 {
-    return all_settled(unused) && !mfi_drain_sources();
+    return all_settled(unused) && !any_source_is_draining();
 }
 
 /* Other threads may have got past the check of the phase, so even sweeps are repeated. */
 void mfi_drain_futures(void)
 {
+    static struct progress_source rounds = {poll_drain, .urgency = POLL_AT_LEISURE};
+    if (all_is_over(NULL))
+        return;
     drain = (struct drain){.patience = CLOSING_PATIENCE, .judge_at = NEVER, .is_first_round = true};
-    mfi_on_nested_pass = take_turn;
-    while (!all_is_over(NULL)) {
-        struct scope scope;
-        scope_enter(&scope);
-        take_turn();
-        scope_leave(&scope);
-        int64_t until = all_settled(NULL) ? clock_now() + SHORTEST_PAUSE : drain.next_round;
-        mfi_block_until(
-            &(struct condition){all_is_over, NULL, mfi_bell_for_waiting(), .deadline = until});
-    }
-    mfi_on_nested_pass = NULL;
+    is_finalizing_thread = true;
+    mfi_source_add(&rounds);
+    mfi_source_start(&rounds);
+    mfi_block_until(
+        &(struct condition){all_is_over, NULL, mfi_eventcount_for_waiting(), .deadline = NEVER});
+    mfi_source_stop(&rounds);
+    is_finalizing_thread = false;
 }
 
 static void prepare_reports(mfut_future *f, void *unused)
@@ -266,10 +280,10 @@ static void prepare_reports(mfut_future *f, void *unused)
 
 void mfi_report_losses(void)
 {
-    struct scope scope;
-    scope_enter(&scope);
+    struct dispatch_frame frame;
+    frame_enter(&frame);
     if (mfi_live_futures())
         mfi_future_visit_all(prepare_reports, NULL);
     mfi_report_held_failures();
-    scope_leave(&scope);
+    frame_leave(&frame);
 }

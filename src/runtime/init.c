@@ -1,20 +1,20 @@
 /* Starting and stopping the library. */
 #include "base/notice.h"
 #include "base/options.h"
+#include "base/thread.h"
+#include "diagnostics/unseen.h"
 #include "future/closing.h"
-#include "future/unseen.h"
-#include "grequest/quirks.h"
 #include "intercept/bind.h"
 #include "intercept/collective_mark.h"
 #include "intercept/wrap.h"
 #include "mpi/completion.h"
 #include "mpi/operation.h"
-#include "progress/budget.h"
+#include "mpi/probe.h"
+#include "mpi/quirks.h"
 #include "progress/idle.h"
 #include "progress/progress.h"
 #include "progress/thread.h"
 #include "progress/wait.h"
-#include "runtime/diagnostics.h"
 #include "runtime/drain.h"
 #include "runtime/settings.h"
 
@@ -28,7 +28,7 @@ static enum { UNPREPARED, PREPARED, ENDING } mpi_state;
 static void begin_closing(void)
 {
     mfi_begin_closing();
-    atomic_store(&mfi_policy.phase, PHASE_CLOSING);
+    atomic_store(&mfi_runtime.phase, PHASE_CLOSING);
 }
 
 /* Ends every future, and leaves no thread inside the library. */
@@ -39,11 +39,13 @@ static void halt(bool closes_all)
     mfi_drain_futures();        /* of what a destructor on another thread started meanwhile */
     mfi_progress_thread_stop(); /* not sooner: a callback on it may be waiting for a promise */
     if (closes_all) {
-        mfi_finalize_sources();
+        FOR_EACH_SOURCE(source)
+            if (source->close)
+                source->close(source);
         mfi_report_losses();
         mfi_diagnostics_stop(); /* not sooner: finalizing can stall too */
     }
-    while (!mfi_stop_if_no_backlog())
+    while (!mfi_stop_unless_deferred())
         mfi_drain_futures();
     mfi_await_drivers();
 }
@@ -54,7 +56,7 @@ static void halt_for_all_users(bool closes_all, bool goes_on)
 {
     pthread_mutex_lock(&mutex);
     bool running = users > 0;
-    bool halts = running && !mfi_scope; /* a callback cannot wait for itself to return */
+    bool halts = running && !mfi_frame; /* a callback cannot wait for itself to return */
     users = halts && goes_on ? users : 0;
     mpi_state = ENDING;
     if (running)
@@ -66,9 +68,9 @@ static void halt_for_all_users(bool closes_all, bool goes_on)
     halt(closes_all);
     pthread_mutex_lock(&mutex);
     if (users > 0) {
-        store_relaxed(&mfi_policy.callbacks_confined, true);
-        store_relaxed(&mfi_policy.mpi_confined, true);
-        atomic_store(&mfi_policy.phase, PHASE_RUNNING);
+        store_relaxed(&mfi_runtime.callbacks_confined, true);
+        store_relaxed(&mfi_runtime.mpi_confined, true);
+        atomic_store(&mfi_runtime.phase, PHASE_RUNNING);
     }
     pthread_mutex_unlock(&mutex);
 }
@@ -100,7 +102,7 @@ static void bring_other_threads_out_of_mpi(void)
 {
 #ifndef OPEN_MPI
     if (!mfi_progress_thread_dismiss() ||
-        (!load_relaxed(&mfi_policy.callbacks_confined) && atomic_load(&mfi_newcomers) > 0 &&
+        (!load_relaxed(&mfi_runtime.callbacks_confined) && atomic_load(&mfi_other_threads) > 0 &&
          mfi_any_future_unsettled()))
         halt_for_all_users(false, true);
 #endif
@@ -112,8 +114,8 @@ static void stop_without_mpi(void)
     pthread_mutex_lock(&mutex);
     bool running = users > 0;
     users = 0;
-    atomic_store(&mfi_policy.phase, PHASE_STOPPED);
-    store_relaxed(&mfi_policy.callbacks_confined, false);
+    atomic_store(&mfi_runtime.phase, PHASE_STOPPED);
+    store_relaxed(&mfi_runtime.callbacks_confined, false);
     pthread_mutex_unlock(&mutex);
     if (running && mfi_any_future_unsettled())
         mfi_report_loss(MFUT_ERR_STATE, "",
@@ -166,9 +168,12 @@ static int prepare_mpi(void)
         return mfi_fail_mpi("mfut_init", "setting an attribute on MPI_COMM_SELF", error);
     }
     mfi_completion_start();
+    mfi_progress_start();
+    mfi_source_add(&mfi_probes.source);
+    mfi_source_add(&mfi_mpi_operations.source);
     atomic_store(&mfi_finalize_mpi, finalize_mpi);
     mfi_nudge_mpi = mfi_quirks_nudge;
-    mfi_try_solo();
+    mfi_try_to_bias_locks();
     mpi_state = PREPARED;
     return 0;
 }
@@ -215,7 +220,7 @@ static int add_user(struct settings *settings)
     if (!code)
         code = mfi_blame_environment(mfi_read_environment(settings));
     if (!code && users == 0)
-        code = mfi_blame_environment(mfi_diagnostics_start(settings));
+        code = mfi_blame_environment(mfi_diagnostics_start(&settings->diagnostics));
     if (code)
         return code;
     if (settings->program_wants_thread)
@@ -233,9 +238,9 @@ static int add_user(struct settings *settings)
             mfi_quirks_prepare_unwrapped(thread_level);
         store_relaxed(&mfi_wrappers_idle, !settings->binds_calls && !forwarded);
         store_relaxed(&mfi_waits_never_sleep, settings->waits_never_sleep);
-        store_relaxed(&mfi_policy.callbacks_confined, thread_level < MPI_THREAD_MULTIPLE);
-        store_relaxed(&mfi_policy.mpi_confined, thread_level < MPI_THREAD_SERIALIZED);
-        atomic_store(&mfi_policy.phase, PHASE_RUNNING);
+        store_relaxed(&mfi_runtime.callbacks_confined, thread_level < MPI_THREAD_MULTIPLE);
+        store_relaxed(&mfi_runtime.mpi_confined, thread_level < MPI_THREAD_SERIALIZED);
+        atomic_store(&mfi_runtime.phase, PHASE_RUNNING);
     }
     return 0;
 }

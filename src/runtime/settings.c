@@ -6,11 +6,16 @@
 
 #include <limits.h>
 #include <locale.h>
-#include <mfut/extension.h>
 #include <stdlib.h>
 #include <string.h>
 
 enum { DEFAULT_TRACE_MEBIBYTES = 256 };
+
+/* Part of a variable's value. */
+struct text {
+    const char *start;
+    int length;
+};
 
 static bool is_space(char c)
 {
@@ -56,7 +61,7 @@ static int refuse(const char *call, const char *variable, const char *valid)
                 value.start, valid);
 }
 
-int mfut_ext_read_count(const char *call, const char *variable, size_t *count)
+int mfi_read_count(const char *call, const char *variable, size_t *count)
 {
     struct text value = value_of(variable);
     size_t number = 0;
@@ -145,11 +150,11 @@ static int read_time(const char *variable, double *seconds)
 static int read_trace(struct settings *settings)
 {
     size_t mebibytes = DEFAULT_TRACE_MEBIBYTES;
-    int code = mfut_ext_read_count("mfut_init", "MFUT_TRACE_LIMIT", &mebibytes);
+    int code = mfi_read_count("mfut_init", "MFUT_TRACE_LIMIT", &mebibytes);
     struct text prefix = value_of("MFUT_TRACE");
-    if (!turns_off(prefix))
-        settings->trace = prefix;
-    settings->trace_bytes = mebibytes > SIZE_MAX >> 20 ? SIZE_MAX : mebibytes << 20;
+    settings->diagnostics.trace = prefix.start;
+    settings->diagnostics.trace_length = turns_off(prefix) ? 0 : prefix.length;
+    settings->diagnostics.trace_bytes = mebibytes > SIZE_MAX >> 20 ? SIZE_MAX : mebibytes << 20;
     return code;
 }
 
@@ -171,17 +176,17 @@ int mfi_read_environment(struct settings *settings)
     if (!code)
         code = read_wait(settings);
     if (!code)
-        code = read_time("MFUT_WATCHDOG", &settings->watchdog);
+        code = read_time("MFUT_WATCHDOG", &settings->diagnostics.watchdog);
     if (!code)
         code = read_trace(settings);
-    return code ? code : mfut_ext_read_count("mfut_init", "MFUT_MAX_INFLIGHT", &(size_t){0});
+    return code ? code : mfi_read_count("mfut_init", "MFUT_MAX_INFLIGHT", &(size_t){0});
 }
 
 int mfi_blame_environment(int code)
 {
     char message[1024];
     if (code) {
-        copy_printable(message, sizeof message, mfut_last_error());
+        mfi_copy_printable(message, sizeof message, mfut_last_error());
         notice("%s", message);
     }
     return code;

@@ -3,20 +3,13 @@
 #define MFUT_RUNTIME_SETTINGS_H
 
 #include "base/error.h"
-
-/* Part of a variable's value. */
-struct text {
-    const char *start;
-    int length;
-};
+#include "diagnostics/diagnostics.h"
 
 struct settings {
     bool program_wants_thread, environment_wants_thread;
     bool waits_never_sleep;
     bool binds_calls, calls_are_bound; /* what MFUT_INTERCEPT asks for, and what came of it */
-    double watchdog;                   /* in seconds; 0 for none */
-    struct text trace;                 /* the prefix; empty for none */
-    size_t trace_bytes;
+    struct diagnostics_settings diagnostics;
 };
 
 /* The first starts the settings, and the second adds to them. */
@@ -29,5 +22,8 @@ int mfi_blame_environment(int code);
 
 /* MFUT_INTERCEPT, which is read ahead of the others. */
 int mfi_read_intercept(bool *binds);
+
+/* It leaves *count alone if the environment variable is unset or empty. */
+int mfi_read_count(const char *call, const char *variable, size_t *count);
 
 #endif

@@ -42,6 +42,11 @@ tests_bench_halo_LDADD = $(MFUT_LIBS) -lm
 tests_bench_device_SOURCES = $(BENCH_METHOD) tests/bench/device.c
 tests_bench_device_LDADD = libmfut-device.la $(MFUT_LIBS) $(OPENCL_LIBS)
 
+EXTRA_PROGRAMS += tests/bench/instructions
+EXTRA_DIST += tests/bench/instructions.sh
+BENCH_BINARIES += tests/bench/instructions$(EXEEXT)
+tests_bench_instructions_LDADD = $(MFUT_LIBS)
+
 # Automake never hears of C++, so that configure does not ask for a compiler.
 BENCH_CXX = $${CXX:-c++}
 BENCH_CXXFLAGS = -O2 -DNDEBUG -pthread -Wall -Wextra
@@ -87,6 +92,7 @@ bench: bench-needs $(lib_LTLIBRARIES) $(BENCH_BINARIES) tests/bench/std_future.s
 if WITH_OPENCL
 	@tests/support/launch 2 tests/bench/device '$(ROWS)'
 endif
+	@case 'instructions of a message' in *'$(ROWS)'*) $(srcdir)/tests/bench/instructions.sh ;; esac
 
 # Needs a Python whose mpi4py is for this build's MPI.
 .PHONY: bench-binding

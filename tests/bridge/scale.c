@@ -2,6 +2,8 @@
  * in the library's calls to MPI, through the stand-ins below, and never in time. */
 #include "starters.h"
 
+#include <dlfcn.h>
+
 #include <stdlib.h>
 
 const struct plan plan = {"scale", "2", "single multiple", false};
@@ -20,6 +22,17 @@ int PMPI_Test(MPI_Request *request, int *flag, MPI_Status *status)
 {
     tests_made++;
     return next_pmpi_test(request, flag, status);
+}
+
+/* An array of mfut's counts for each of its requests. */
+int PMPI_Testsome(int count, MPI_Request array[], int *ended, int indices[], MPI_Status statuses[])
+{
+    typedef int testsome_fn(int, MPI_Request[], int *, int[], MPI_Status[]);
+    static _Atomic(testsome_fn *) next;
+    if (!next)
+        next = (testsome_fn *)dlsym(RTLD_NEXT, "PMPI_Testsome");
+    tests_made += array < requests || array >= requests + COUNT(requests) ? count : 0;
+    return next(count, array, ended, indices, statuses);
 }
 
 /* Counts the cancels that follow the order of `requests`. */
@@ -209,6 +222,33 @@ START_TEST(freed_requests_of_a_pending_future_do_not_count_against_any_limit)
 }
 END_TEST
 
+static void receive_from_self(void)
+{
+    mfut_future *f = NULL;
+    mfut_irecv(NULL, 0, MPI_INT, 0, TAG, MPI_COMM_SELF, &f);
+    unbound.send(NULL, 0, MPI_INT, 0, TAG, MPI_COMM_SELF);
+    mfut_wait(f);
+    mfut_release(f);
+}
+
+/* Each wait is for a message that is there, and so has no need to look at anything else. */
+START_TEST(an_operation_among_many_idle_ones_ends_while_other_waits_keep_succeeding)
+{
+    enum { IDLE = 1000, MOST_WAITS = 2 * IDLE };
+    static mfut_future *idle[IDLE];
+    for (int i = 0; i < IDLE; i++)
+        idle[i] = receiving(NULL, 0, world_rank, GO_TAG + 1 + i);
+    unbound.send(NULL, 0, MPI_INT, world_rank, GO_TAG + 1 + IDLE / 2, MPI_COMM_WORLD);
+    for (int i = 0; i < MOST_WAITS && !mfut_done(idle[IDLE / 2]); i++)
+        receive_from_self();
+    assert_ok(code_of(idle[IDLE / 2]));
+    for (int i = 0; i < IDLE; i++) {
+        mfut_cancel(idle[i]);
+        mfut_release(idle[i]);
+    }
+}
+END_TEST
+
 static void assert_application_has_room(void)
 {
     enum { OWN = 10000 };
@@ -280,6 +320,7 @@ void add_tests(TCase *tests)
     tcase_add_test(tests, sweep_over_idle_requests_costs_a_bounded_number_of_tests_each);
     tcase_add_loop_test(tests, receives_cancelled_from_either_end_reach_mpi_oldest_first, 0, 2);
     tcase_add_test(tests, freed_requests_of_a_pending_future_do_not_count_against_any_limit);
+    tcase_add_test(tests, an_operation_among_many_idle_ones_ends_while_other_waits_keep_succeeding);
     tcase_add_test(tests, request_past_the_limit_is_refused_until_one_is_completed);
     tcase_add_loop_test(tests,
                         operations_and_requests_share_a_limit_that_leaves_the_application_room,

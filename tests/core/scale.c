@@ -4,6 +4,7 @@
 
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/mman.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
@@ -292,9 +293,37 @@ START_TEST(a_loop_that_links_each_step_to_the_next_runs_in_constant_memory)
 }
 END_TEST
 
+/* Every slot that stays in use, or in a thread's cache, could keep the pages around it. */
+START_TEST(memory_of_a_burst_goes_back_to_the_system_in_whatever_order_it_is_released)
+{
+    const bool shuffles = _i;
+    const size_t count = shuffles ? MANY : CHAIN_LENGTH;
+    uint64_t random = test_seed();
+    long before = resident_bytes();
+    const size_t size = count * sizeof(mfut_future *); /* which malloc might keep */
+    mfut_future **futures =
+        mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    int errors = 0;
+    ck_assert(futures != MAP_FAILED);
+    for (size_t i = 0; i < count; i++)
+        errors += (i % 2 ? mfut_create(&futures[i]) : mfut_after(0, &futures[i])) != 0;
+    ck_assert_int_eq(errors, 0);
+    assert_ok(mfut_wait(futures[count - 2]));
+    for (size_t left = count; left > 0; left--) {
+        size_t chosen = shuffles ? next_random(&random) % left : left - 1;
+        mfut_release(futures[chosen]);
+        futures[chosen] = futures[left - 1];
+    }
+    munmap(futures, size);
+    assert_growth_at_most(before, 16 << 20);
+}
+END_TEST
+
 void add_tests(TCase *tests)
 {
     tcase_add_test(tests, a_loop_that_links_each_step_to_the_next_runs_in_constant_memory);
+    tcase_add_loop_test(
+        tests, memory_of_a_burst_goes_back_to_the_system_in_whatever_order_it_is_released, 0, 2);
     tcase_add_test(tests, a_long_lived_future_does_not_grow_with_the_races_that_it_loses);
     tcase_add_test(tests, a_million_pending_futures_fit_under_one_collection_in_linear_memory);
     tcase_add_test(tests, a_million_futures_can_be_waited_for_and_raced);

@@ -1,5 +1,7 @@
-SUITES += tests/diagnostics/allocation_failure tests/diagnostics/reports
+SUITES += tests/diagnostics/allocation_failure tests/diagnostics/bias tests/diagnostics/reports
 
+tests_diagnostics_bias_CPPFLAGS = $(AM_CPPFLAGS) -I$(srcdir)/src
+tests_diagnostics_bias_LDADD = $(CORE_SUITE_LIBS) $(MFUT_LIBS)
 tests_diagnostics_allocation_failure_LDADD = $(CORE_SUITE_LIBS) libmfut-faulty.la
 
 DIAGNOSED_PARTS =

@@ -14,7 +14,7 @@ headers_of() {
     mfut-device) printf '%s\n' mfut/backend.h mfut/device.h ;;
     mfut)
         (CDPATH='' cd "${srcdir:-.}/include" && printf '%s\n' mfut.h mfut/*.h mfut/*.h.in) |
-            sed 's/\.in$//' | grep -vx 'mfut/\(extension\|rpc\|backend\|device\)\.h' | sort -u
+            sed 's/\.in$//' | grep -vx 'mfut/\(rpc\|backend\|device\)\.h' | sort -u
         ;;
     esac
 }
@@ -50,7 +50,7 @@ exports() {
 symbols() {
     has_shared_libraries || return 0
     objdump -p ".libs/lib$1.so" | sed -n 's/^ *SONAME */soname: /p'
-    exports "$1" | sed -e "s/^mfut_ext_.*@@MFUT_PRIVATE_$VERSION\$/mfut_ext_*@@MFUT_PRIVATE_RELEASE/" \
+    exports "$1" | sed -e "s/^mfi_.*@@MFUT_PRIVATE_$VERSION\$/mfi_*@@MFUT_PRIVATE_RELEASE/" \
         -e 's/^[^@]*$/&@@none/' -e 's/^\(.*\)@@/symbol \1: /'
 }
 

@@ -1,8 +1,8 @@
 /* Waiting for long costs little. Counting passes keeps that independent of the machine's load. */
 #include "../bridge/peers.h"
 #include "progress/nap.h"
+#include "progress/source.h"
 
-#include <mfut/extension.h>
 #include <stdlib.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
@@ -15,29 +15,24 @@ enum { IDLE_SECONDS = 5, MOST_PASSES = IDLE_SECONDS * 50000 };
 
 static atomic_long passes;
 
-/* Unlike a poll function, a source is no reason to stay awake. */
-static bool count_pass(mfut_ext_source *source)
+/* Unlike a poll function, a source that is never due is no reason to stay awake. */
+static bool count_pass(struct progress_source *source, const struct pass *pass, size_t budget)
 {
-    (void)source;
+    (void)source, (void)pass, (void)budget;
     passes++;
     return false;
-}
-
-static void do_nothing(mfut_ext_source *source)
-{
-    (void)source;
 }
 
 /* Rank 0 idles in mfut_wait. Meanwhile rank 1 is away, and leaves its receive to the thread. */
 START_TEST(an_idle_wait_and_an_idle_thread_sleep_and_still_get_the_message)
 {
-    static mfut_ext_source counter = {.poll = count_pass, .finalize = do_nothing};
+    static struct progress_source counter = {count_pass, .pending = 1, .due = NEVER};
     mfut_options options = {sizeof options, world_rank == 1 ? MFUT_PROGRESS_THREAD : 0};
     int value = UNTOUCHED;
     unsetenv("MFUT_PROGRESS");
     unsetenv("MFUT_WAIT");
     assert_ok(mfut_init(&options));
-    mfut_ext_add_source(&counter);
+    mfi_source_add(&counter);
     mfut_future *receive = receiving(&value, 1, left(), TAG);
     if (world_rank == 0)
         assert_ok(mfut_wait(receive));

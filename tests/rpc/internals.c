@@ -36,10 +36,10 @@ START_TEST(repeated_fork_request_does_not_revive_a_deleted_fork)
             .note = {.kind = NOTE_FORK_REQUEST, .fork = fork->keyed.id, .value = fork->value}};
         mfut_rref_release(fork);
         assert_ok(finish(call(1, "echo", NULL)));
-        mfut_ext_pause pause;
-        rpc_lock(rpc, &pause);
+        struct dispatch_frame deferral;
+        rpc_lock(rpc, &deferral);
         bool queued = mfi_rpc_queue(rpc, peer_of(rpc, 1), &repeat, NULL);
-        rpc_unlock(rpc, &pause);
+        rpc_unlock(rpc, &deferral);
         ck_assert(queued);
         assert_ok(finish(call(1, "echo", NULL)));
     }
@@ -61,10 +61,10 @@ START_TEST(transfers_stay_apart_when_tags_wrap_around)
     if (world_rank == 0) {
         const mfut_rpc_call_options *lent = CALL_OPTIONS(.flags = MFUT_RPC_BORROW);
         replies[0] = call_with(1, "check", BYTES(large, LARGE), lent);
-        mfut_ext_pause pause;
-        rpc_lock(rpc, &pause);
+        struct dispatch_frame deferral;
+        rpc_lock(rpc, &deferral);
         mpi_transport_of(rpc->transport)->last_link->last_tag = 0;
-        rpc_unlock(rpc, &pause);
+        rpc_unlock(rpc, &deferral);
         replies[1] = call_with(1, "check", BYTES(small, SMALL), lent);
     }
     meet_without_serving();
@@ -81,12 +81,12 @@ START_TEST(shutdown_fails_on_every_rank_after_a_packet_was_lost)
     mfut_rpc *lossy = NULL;
     assert_ok(mfut_rpc_create(MPI_COMM_WORLD, NULL, &lossy));
     assert_ok(mfut_rpc_start(lossy));
-    mfut_ext_pause pause;
-    rpc_lock(lossy, &pause);
+    struct dispatch_frame deferral;
+    rpc_lock(lossy, &deferral);
     lossy->stats.calls_pending += world_rank == 0;
     if (world_rank == 1)
         mpi_transport_of(lossy->transport)->error = MPI_ERR_OTHER;
-    rpc_unlock(lossy, &pause);
+    rpc_unlock(lossy, &deferral);
     assert_fails(mfut_rpc_shutdown(lossy), MFUT_ERR_MPI, "mfut_rpc_shutdown");
 }
 END_TEST

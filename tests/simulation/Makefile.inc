@@ -32,7 +32,9 @@ tests_simulation_orders_LDADD = $(SIMULATION_LIBS) $(MFUT_LIBS)
 tests_simulation_random_programs_CPPFLAGS = $(SIMULATION_CPPFLAGS)
 tests_simulation_random_programs_LDADD = $(SIMULATION_LIBS) $(MFUT_LIBS)
 
-tests_simulation_allocation_failure_CPPFLAGS = $(SIMULATION_CPPFLAGS)
+tests_simulation_allocation_failure_SOURCES = \
+	tests/simulation/allocation_failure.c $(librpc_internal_la_SOURCES)
+tests_simulation_allocation_failure_CPPFLAGS = $(SIMULATION_CPPFLAGS) -DMFUT_FAULT_INJECTION
 tests_simulation_allocation_failure_LDADD = $(SIMULATION_LIBS) libmfut-faulty.la
 tests_simulation_allocation_failure_LDFLAGS = $(AM_LDFLAGS) \
 	-Wl,--wrap=malloc,--wrap=calloc,--wrap=realloc,--wrap=strdup,--wrap=asprintf

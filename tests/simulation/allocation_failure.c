@@ -16,9 +16,8 @@ static struct fault {
     bool struck;
 } fault = {.countdown = -1};
 
-/* The core asks this. The linker sends the allocations of src/rpc to the functions below. */
-bool mfi_allocation_fails(void);
-
+/* The slabs and the core ask this. The linker sends src/rpc's other allocations to the functions
+ * below. */
 bool mfi_allocation_fails(void)
 {
     if (fault.countdown != 0) {

@@ -15,7 +15,7 @@ struct flow {
     bool matched, moved, succeeded;
 };
 
-static struct node {
+static struct host {
     struct transport transport;
     int rank;
     STAILQ_HEAD(, event) inbox;
@@ -102,12 +102,12 @@ void repeat_event(size_t index)
     network.notes_repeated++;
 }
 
-static struct node *node_of(struct transport *transport)
+static struct host *node_of(struct transport *transport)
 {
-    return container_of(transport, struct node, transport);
+    return container_of(transport, struct host, transport);
 }
 
-static enum sending try_sending(struct node *node, int rank)
+static enum sending try_sending(struct host *node, int rank)
 {
     if (chance(network.weather.busy))
         return SEND_BUSY;
@@ -136,7 +136,7 @@ static void send_frames(int from, int to, const struct packet *packet)
 
 static enum sending send_packet(struct transport *transport, int rank, struct packet *packet)
 {
-    struct node *node = node_of(transport);
+    struct host *node = node_of(transport);
     enum sending sending = try_sending(node, rank);
     if (sending != SENT)
         return sending;
@@ -158,7 +158,7 @@ static struct flow *new_flow(int from, int to, unsigned tag)
 
 static enum sending send_bytes(struct transport *transport, struct transfer *transfer)
 {
-    struct node *node = node_of(transport);
+    struct host *node = node_of(transport);
     enum sending sending = try_sending(node, transfer->rank);
     if (sending == SENT) {
         transfer->tag = ++node->last_tag;
@@ -209,7 +209,7 @@ static void finish_flow(struct flow *flow, struct transfer **end)
 }
 
 /* False if some of it is to be offered again. */
-static bool take_in(struct node *node, struct event *event)
+static bool take_in(struct host *node, struct event *event)
 {
     if (event->kind == EVENT_FRAMES) {
         event->taken += mfi_rpc_receive(node->transport.endpoint, event->from,
@@ -227,7 +227,7 @@ static bool take_in(struct node *node, struct event *event)
 
 static bool poll_node(struct transport *transport)
 {
-    struct node *node = node_of(transport);
+    struct host *node = node_of(transport);
     bool active = false;
     for (struct event *event; (event = STAILQ_FIRST(&node->inbox)) && take_in(node, event);) {
         STAILQ_REMOVE_HEAD(&node->inbox, link);
@@ -253,7 +253,7 @@ static void start_census(struct transport *transport, uint64_t busy)
 
 static int test_census(struct transport *transport, struct census *sum)
 {
-    struct node *node = node_of(transport);
+    struct host *node = node_of(transport);
     if (!node->has_sum)
         return MFUT_ERR_PENDING;
     *sum = node->sum;
@@ -288,7 +288,7 @@ void open_network(int ranks, size_t max_message)
     for (int rank = 0; rank < ranks; rank++) {
         struct roster roster = {
             .rank = rank, .size = ranks, .timeout = INFINITY, .max_message = max_message};
-        nodes[rank] = (struct node){.transport.type = &type, .rank = rank};
+        nodes[rank] = (struct host){.transport.type = &type, .rank = rank};
         STAILQ_INIT(&nodes[rank].inbox);
         network.rpc[rank] = mfi_rpc_open(&nodes[rank].transport, &roster);
         if (!network.rpc[rank])
@@ -324,7 +324,8 @@ void close_network(void)
 void poll_rank(int rank)
 {
     if (network.rpc[rank])
-        network.rpc[rank]->source.poll(&network.rpc[rank]->source);
+        network.rpc[rank]->source.poll(&network.rpc[rank]->source, &(struct pass){0},
+                                       BUDGET_OF_CALL);
 }
 
 int hand_over(size_t index)
@@ -375,8 +376,8 @@ void settle(void)
 
 mfut_future *begin_shutdown(int rank)
 {
-    static const mfut_ext_work_type type = {.kind = "shutdown"};
-    mfut_future *done = mfut_ext_prepare(&type, NULL);
+    static const struct producer_type type = {.kind = "shutdown", .dispose = mfi_producer_free};
+    mfut_future *done = future_of_type(&type);
     if (!done)
         abort();
     mfi_rpc_begin_shutdown(network.rpc[rank], done, &done);

@@ -29,10 +29,10 @@ union letter {
     unsigned char bytes[LARGE];
 };
 
-enum value_kind { VALUE_BYTES, VALUE_OBJECT, VALUE_NESTED, VALUE_ERROR, VALUE_KINDS };
+enum sort_of_value { VALUE_BYTES, VALUE_OBJECT, VALUE_NESTED, VALUE_ERROR, VALUE_KINDS };
 
 struct value {
-    enum value_kind kind;
+    enum sort_of_value kind;
     int owner, job;
     int made, freed;
     struct label label; /* of a nested value: what it refers to */
@@ -67,7 +67,7 @@ static struct world {
     struct job jobs[MOST_JOBS];
 } world;
 
-struct tally tally;
+struct totals totals;
 
 static int pick(int count)
 {
@@ -81,7 +81,7 @@ static struct job *new_job(enum job_kind kind, int from, int to)
     if (kind == JOB_REMOTE || kind == JOB_CREATE) {
         job->value = world.value_count++;
         world.values[job->value] = (struct value){
-            .kind = (enum value_kind)pick(VALUE_KINDS), .owner = to, .job = world.job_count - 1};
+            .kind = (enum sort_of_value)pick(VALUE_KINDS), .owner = to, .job = world.job_count - 1};
     }
     return job;
 }
@@ -141,7 +141,7 @@ static void read_letter(const mfut_rpc_message *message, int rank, size_t extra)
                 "a message changed on its way"))
         return;
     for (int i = 0; i < label->count; i++) {
-        tally.references_passed++;
+        totals.references_passed++;
         expect(world.values[label->values[i]].freed == 0, FREED_EARLY);
         expect(mfut_rref_confirmed(message->rrefs[i]), "a reference came unconfirmed");
         if (chance(60))
@@ -155,7 +155,7 @@ static void destroy_value(void *letter)
     for (int i = 0; i < world.handle_count && !world.closing; i++)
         expect(world.handles[i].value != index, FREED_EARLY);
     expect(++world.values[index].freed == 1, "a value was freed twice");
-    tally.values_freed++;
+    totals.values_freed++;
     free(letter);
 }
 
@@ -205,7 +205,7 @@ static void on_reply(mfut_future *reply, void *arg)
     job->answers++;
     free(job->lent);
     if (job->cancelled && code == MFUT_ERR_CANCELLED) {
-        tally.cancelled++;
+        totals.cancelled++;
     } else if (expect(code == (fetched ? fetch_codes[fetched->kind] : 0), mfut_last_error()) &&
                code == 0) {
         read_letter(&message, job->from, fetched && fetched->kind == VALUE_NESTED);
@@ -262,7 +262,7 @@ static int work(const mfut_rpc_call *call, mfut_future *result, void *unused)
 {
     (void)unused;
     struct job *job = &world.jobs[((const struct label *)call->args->data)->job];
-    tally.handlers++;
+    totals.handlers++;
     if (!expect(++job->runs == 1, "a handler ran twice"))
         return APP_ERROR;
     expect(call->rpc == network.rpc[job->to] && call->source == job->from, "a call went astray");
@@ -324,7 +324,7 @@ static void read_value(struct handle handle)
     }
     struct job *job = new_job(JOB_FETCH, handle.rank, owner);
     job->value = handle.value;
-    tally.fetches++;
+    totals.fetches++;
     if (expect_ok(mfut_rref_to_here(handle.rref, &job->reply)))
         expect_ok(mfut_add_done_callback(job->reply, on_reply, job));
 }
@@ -473,7 +473,7 @@ static void shut_down(int slow)
         open--;
     }
     expect(let_go == alive, "shutdown miscounted the values that were still referenced");
-    tally.values_let_go += let_go;
+    totals.values_let_go += let_go;
 }
 
 static void clean_up(void)
@@ -502,7 +502,7 @@ void run_program(uint64_t seed)
                                        .repeated = (unsigned)pick(40),
                                        .refused = (unsigned)pick(40),
                                        .busy = (unsigned)pick(30)};
-    tally.most_ranks = network.ranks > tally.most_ranks ? network.ranks : tally.most_ranks;
+    totals.most_ranks = network.ranks > totals.most_ranks ? network.ranks : totals.most_ranks;
     for (int rank = 0; rank < network.ranks; rank++)
         expect_ok(mfut_rpc_register(network.rpc[rank], "work", work, NULL, NULL));
 

@@ -21,12 +21,12 @@ START_TEST(values_are_freed_once_and_handlers_run_once_in_any_weather)
     printf("%" PRIu64 " seeds on up to %d ranks: %zu handlers, %zu fetches, %zu cancelled, "
            "%zu references passed, %zu values freed, %zu let go by shutdown, %zu notes repeated, "
            "%zu sends refused\n",
-           count, tally.most_ranks, tally.handlers, tally.fetches, tally.cancelled,
-           tally.references_passed, tally.values_freed, tally.values_let_go, network.notes_repeated,
-           network.sends_refused);
+           count, totals.most_ranks, totals.handlers, totals.fetches, totals.cancelled,
+           totals.references_passed, totals.values_freed, totals.values_let_go,
+           network.notes_repeated, network.sends_refused);
     if (count >= FEW_SEEDS)
-        ck_assert(tally.fetches && tally.cancelled && tally.references_passed &&
-                  tally.values_let_go && network.notes_repeated && network.sends_refused);
+        ck_assert(totals.fetches && totals.cancelled && totals.references_passed &&
+                  totals.values_let_go && network.notes_repeated && network.sends_refused);
 }
 END_TEST
 

@@ -25,10 +25,10 @@ enum { SANITIZED = false };
 enum { FEW_SEEDS = 2000, USUAL_SEEDS = SANITIZED ? FEW_SEEDS : 10000 };
 
 /* What all programs so far have done. */
-extern struct tally {
+extern struct totals {
     size_t handlers, fetches, cancelled, references_passed, values_freed, values_let_go;
     int most_ranks;
-} tally;
+} totals;
 
 /* Runs the program, and the weather, that follow from a seed. */
 void run_program(uint64_t seed);

@@ -10,6 +10,8 @@
 #include <mfut.h>
 #include <stdint.h>
 
+#undef fail /* Check's is deprecated, and the library's own headers have one */
+
 /* The launches that a suite needs: every rank count at every thread level. */
 struct plan {
     const char *name;

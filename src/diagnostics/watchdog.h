@@ -1,0 +1,13 @@
+/* The thread that reports stalls. The caller keeps starting and stopping from overlapping. */
+#ifndef MFUT_DIAGNOSTICS_WATCHDOG_H
+#define MFUT_DIAGNOSTICS_WATCHDOG_H
+
+#include "base/compiler.h"
+
+/* Gives 0 or an errno. */
+int mfi_watchdog_start(double seconds);
+
+/* It does nothing if the thread is not running. */
+void mfi_watchdog_stop(void);
+
+#endif

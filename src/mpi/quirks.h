@@ -1,0 +1,59 @@
+/* Everything that differs between MPI libraries, or works around one of them. */
+#ifndef MFUT_MPI_QUIRKS_H
+#define MFUT_MPI_QUIRKS_H
+
+#include "base/mpi_kind.h"
+#include "grequest/status_layout.h"
+
+#include <mpi.h>
+
+/* Whether the MPI in this process is the kind that mfut was built for. If not, the second gives
+ * MFUT_ERR_STATE. */
+bool mfi_runs_on_own_mpi(void);
+int mfi_check_mpi_library(const char *who);
+
+/* Says on stderr if it is not. */
+void mfi_warn_of_other_mpi(const char *who);
+
+/* The first is for the first mfut_init, the second for the start of MPI_Finalize. */
+int mfi_quirks_start(void);
+void mfi_quirks_stop(void);
+
+/* For a run in which the program's calls do not reach the wrappers. Calls must not overlap. */
+void mfi_quirks_prepare_unwrapped(int thread_level);
+
+/* Lets MPI progress, though we may have no operation pending. */
+void mfi_quirks_nudge(void);
+
+/* Whether MPI's wait and test calls run the poll and wait hooks of a request. */
+#ifdef HAVE_MPIX_GREQUEST_START
+#define HAS_POLL_HOOK true
+#else
+#define HAS_POLL_HOOK false
+#endif
+
+/* Whether an error from a request's query hook will end the job. */
+bool mfi_request_errors_are_fatal(void);
+
+/* Whether MPI_Test would take the failure of a receive on comm to another error handler than
+ * MPI_Recv does. */
+bool mfi_test_misroutes_errors(MPI_Comm comm);
+
+/* Whether an MPI_Waitall that fails completes exactly the requests up to the one that failed. If
+ * not, it completes those that are over, and returns at once. */
+#define WAITALL_KEEPS_ORDER (!mfi_runs_on_open_mpi())
+
+/* Whether a send that has just been started is known to have succeeded, without a test. MPICH's
+ * test always makes progress first, which costs as much as a small send. For such a send it gives a
+ * predefined request, and its ABI marks predefined handles in their top two bits. */
+static inline bool send_was_over_at_once(MPI_Request request)
+{
+#if defined(MPICH_VERSION) && !defined(MPI_ABI_VERSION)
+    return (unsigned)request >> 30 == (unsigned)MPI_COMM_WORLD >> 30;
+#else
+    (void)request;
+    return false;
+#endif
+}
+
+#endif
