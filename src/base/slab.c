@@ -19,7 +19,7 @@ enum {
     CHUNK_HEADER = 32,
     BATCH = (CHUNK_SIZE - CHUNK_HEADER) / SLOT_SIZE,
     CHUNKS_PER_ARENA = 64,
-    MOST_KEPT = (256 << 10) / CHUNK_SIZE, /* batches, by each thread */
+    MOST_KEPT = (2 << 20) / CHUNK_SIZE,  /* batches, by each thread */
     MOST_UNUSED = (4 << 20) / CHUNK_SIZE  /* chunks that keep their pages with no slot in use */
 };
 

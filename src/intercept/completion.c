@@ -141,11 +141,10 @@ int mfi_wait_for_send(enum need need, MPI_Request *request)
 {
     if (!send_was_over_at_once(*request))
         return mfi_wait_for_message(need, request, MPI_STATUS_IGNORE);
-    int error = PMPI_Request_free(request);
     struct blocked_call call = begin_call(need, quiet.messages);
     drive_before_test(&call, 0, NULL);
     end_call(&call, &quiet.messages);
-    return error;
+    return MPI_SUCCESS;
 }
 
 static NOINLINE int wait_while_driving(enum need need, MPI_Request *request, MPI_Status *status)

@@ -255,9 +255,9 @@ static bool ends_at_once(struct operation *operation, mfut_future **handle)
     mfut_future *f = operation->pollable.producer.future;
     struct dispatch_frame frame;
     frame_enter(&frame);
-    bool over = send_was_over_at_once(operation->request);
+    bool over = !operation->made_persistent && send_was_over_at_once(operation->request);
     if (over)
-        conclude(operation, (MPI_Status[]){mfi_empty_status});
+        f->outcome = (struct outcome){.status = mfi_empty_status, .form = FORM_STATUS};
     else
         over = poll_operation(&operation->pollable);
     if (over) {

@@ -45,7 +45,8 @@ bool mfi_test_misroutes_errors(MPI_Comm comm);
 
 /* Whether a send that has just been started is known to have succeeded, without a test. MPICH's
  * test always makes progress first, which costs as much as a small send. For such a send it gives a
- * predefined request, and its ABI marks predefined handles in their top two bits. */
+ * predefined request, and its ABI marks predefined handles in their top two bits. That request
+ * needs no freeing, which would make progress too. */
 static inline bool send_was_over_at_once(MPI_Request request)
 {
 #if defined(MPICH_VERSION) && !defined(MPI_ABI_VERSION)

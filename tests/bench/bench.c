@@ -9,7 +9,7 @@
 
 static void run_futures(void)
 {
-    run_figure(memory_row_name, bytes_per_promise, 128);
+    run_figure(memory_row_name, bytes_per_promise, 112.5 /* 112, in whole bytes */);
     run_table(local_rows);
 }
 

@@ -120,12 +120,12 @@ static void promise_as_request(int items)
 static const char bare[] = "a bare generalized request";
 
 const struct row local_rows[] = {
-    [PROMISE_ROW] = {"create, set, read, release", 20000, promise, bare_request, bare, 0.45},
-    [CHAIN_ROW] = {"a link of a 1,000-link chain", 20 * LINKS, chain, bare_request, bare, 0.6},
+    [PROMISE_ROW] = {"create, set, read, release", 20000, promise, bare_request, bare, 0.28},
+    [CHAIN_ROW] = {"a link of a 1,000-link chain", 20 * LINKS, chain, bare_request, bare, 0.4},
     [COLLECTION_ROW] = {"one of 10,000 inputs to collect_all", 2 * INPUTS, collection, bare_request,
-                        bare, 0.65},
+                        bare, 0.5},
     [REQUEST_ROW] = {"create, request, set, wait, release", 20000, promise_as_request, bare_request,
-                     bare, 1.9},
+                     bare, 1.4},
     {0},
 };
 

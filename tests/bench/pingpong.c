@@ -104,7 +104,7 @@ static void pingpong_by_hand(int items)
 void run_pingpongs(void)
 {
     struct row rows[2] = {{"8-byte ping-pong with futures", 1000, pingpong_with_futures,
-                           plain_pingpong, "MPI_Irecv, MPI_Send, MPI_Wait", 1.7}};
+                           plain_pingpong, "MPI_Irecv, MPI_Send, MPI_Wait", 1.5}};
 #ifdef MPICH
     rows[1] = rows[0];
     rows[1].name = "8-byte ping-pong by hand, without mfut";

@@ -239,6 +239,29 @@ START_TEST(loops_that_never_stop_by_themselves_end_and_are_reported)
 }
 END_TEST
 
+static int feed_for_ever(mfut_future *result, void *pool)
+{
+    (void)result;
+    for (mfut_future *task;; mfut_release(task)) {
+        int code = mfut_submit(pool, give_one, NULL, &task);
+        if (code)
+            return code;
+        mfut_wait(task);
+    }
+}
+
+START_TEST(a_task_that_ignores_its_cancel_and_keeps_submitting_ends_too)
+{
+    start_collecting();
+    mfut_pool *pool = new_pool(2);
+    mfut_future *feeder = submitted(pool, feed_for_ever, pool);
+    ck_assert_int_ge(finalize_and_count_reports(), 1);
+    assert_fails(mfut_wait(feeder), MFUT_ERR_STATE, "mfut_submit");
+    assert_ok(mfut_pool_destroy(pool));
+    mfut_release(feeder);
+}
+END_TEST
+
 static int submit_and_link(mfut_future *result, void *pool)
 {
     mfut_future *next;
@@ -384,6 +407,7 @@ void add_tests(TCase *tests)
     tcase_add_test(tests, a_queued_task_can_still_set_its_promise);
     tcase_add_test(tests, a_task_that_begins_late_and_never_ends_is_asked_to_cancel_and_reported);
     tcase_add_test(tests, loops_that_never_stop_by_themselves_end_and_are_reported);
+    tcase_add_test(tests, a_task_that_ignores_its_cancel_and_keeps_submitting_ends_too);
     tcase_add_test(tests, a_loop_that_moves_between_threads_is_not_taken_for_a_cycle);
     tcase_add_test(tests, finalize_frees_a_task_that_waits_for_a_promise);
     tcase_add_test(tests, finalize_launches_what_a_throttle_holds_and_lets_it_start_operations);
