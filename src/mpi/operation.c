@@ -117,12 +117,15 @@ static bool poll_operation(struct pollable *pollable)
     return true;
 }
 
-/* An array call takes its errors to the global handler, with a code of its own. */
+/* An array call takes its errors to the global handler, with a code of its own. In the MPIs that
+ * hide errors, that is MPI_COMM_SELF's once it was set, even to the fatal one that it shows anyway.
+ */
 static bool array_calls_are_safe(void)
 {
     MPI_Errhandler of_world = handler_of(MPI_COMM_WORLD);
     MPI_Errhandler of_self = handler_of(MPI_COMM_SELF);
-    return !handler_is_user_defined(of_world) && (of_self == of_world || handler_is_fatal(of_self));
+    return !handler_is_user_defined(of_world) &&
+           (of_self == of_world || (handler_is_fatal(of_self) && !mfi_user_handlers_hide_errors));
 }
 
 /* In an array, MPI makes progress once for all, and an idle request costs a third or less. */
@@ -147,7 +150,9 @@ static void poll_operations(struct pollable *const batch[], size_t count, bool o
         statuses[length] = mfi_empty_status; /* MPI fills in little of a send's */
         requests[length++] = operation->request;
     }
+    mfi_frame->is_polling = true;
     int error = length ? PMPI_Testsome(length, requests, &ended, indices, statuses) : MPI_SUCCESS;
+    mfi_frame->is_polling = false;
     for (int i = 0; i < ended; i++) {
         size_t place = places[indices[i]];
         struct operation *operation = container_of(batch[place], struct operation, pollable);

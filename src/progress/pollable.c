@@ -5,6 +5,7 @@
 
 enum {
     NEWEST_POLLED = 4,
+    GLANCES_PER_SAMPLE = 128,
     INPUTS_SEARCHED = 16,
     /* MPI searches its posted receives from the oldest, so cancelling many of them newest first is
      * quadratic. In a queue longer than this, cancels wait for the next pass, which sorts them. */
@@ -173,14 +174,24 @@ static NOINLINE bool poll_cancelled(struct queue *queue)
     return any;
 }
 
+/* Under the lock. A lap leaves out what was started after it began. Otherwise a stream of new
+ * operations could keep the rotation from ever coming back to the old ones. */
+static struct node *rotation_of(struct queue *queue, bool begins_lap)
+{
+    if (begins_lap || queue->rotation == queue->operations.first ||
+        container_of(queue->rotation, struct pollable, node)->sequence >= queue->lap_end) {
+        queue->rotation = queue->operations.first;
+        queue->lap_end = queue->started;
+    }
+    return queue->rotation;
+}
+
 /* Where a run of neighbours in the queue begins. */
 enum start { AT_OLDEST, AT_FOLLOWER, AT_NEWEST, IN_ROTATION };
 
 static struct node *first_of_run(const struct queue *queue, enum start start, size_t count)
 {
-    struct node *node = queue->operations.first;
-    if (start == AT_FOLLOWER || start == IN_ROTATION)
-        return start == AT_FOLLOWER ? queue->follower : queue->rotation;
+    struct node *node = start == AT_FOLLOWER ? queue->follower : queue->operations.first;
     for (size_t i = 0; node && start == AT_NEWEST && i < count; i++)
         node = node->previous;
     return node;
@@ -228,7 +239,9 @@ static size_t poll_run(struct queue *queue, enum start start, size_t count)
     for (size_t step; count > 0; count -= step, start = rotates ? IN_ROTATION : start) {
         step = count < width ? count : width;
         spin_lock(&queue->source.lock);
-        ended += poll_batch(queue, first_of_run(queue, start, count), step, rotates);
+        struct node *first =
+            rotates ? rotation_of(queue, start == AT_OLDEST) : first_of_run(queue, start, count);
+        ended += poll_batch(queue, first, step, rotates);
     }
     return ended;
 }
@@ -265,12 +278,13 @@ static NOINLINE bool poll_many(struct queue *queue, size_t budget)
 /* Under the lock. */
 static struct node *next_in_rotation(struct queue *queue)
 {
-    struct node *node = queue->rotation;
+    struct node *node = rotation_of(queue, false);
     queue->rotation = node ? node->next : NULL;
     return node;
 }
 
-/* A glance takes the newest operation if that has never been polled, and otherwise the next. */
+/* A glance takes the newest operation if that has never been polled, and otherwise the next. A
+ * program may start one before each glance, so now and then the first kind looks further. */
 bool mfi_queue_poll(struct progress_source *source, const struct pass *pass, size_t budget)
 {
     struct queue *queue = container_of(source, struct queue, source);
@@ -280,8 +294,13 @@ bool mfi_queue_poll(struct progress_source *source, const struct pass *pass, siz
         return poll_many(queue, budget);
     spin_lock(&source->lock);
     struct node *node = queue->operations.first ? queue->operations.first->previous : NULL;
-    if (node && !container_of(node, struct pollable, node)->is_new)
+    if (node && !container_of(node, struct pollable, node)->is_new) {
         node = next_in_rotation(queue);
+    } else if (node != queue->operations.first &&
+               ++queue->glances_at_new % GLANCES_PER_SAMPLE == 0) {
+        spin_unlock(&source->lock);
+        return poll_many(queue, BUDGET_OF_HOOK);
+    }
     bool is_over = unlock_and_poll(queue, node);
     run_callbacks();
     return is_over;

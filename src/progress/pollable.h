@@ -24,6 +24,8 @@ struct queue {
     _Atomic(struct pollable *)
         cancelled; /* each with a reference; the list counts once in `pending` */
     uint64_t started;
+    uint64_t lap_end;        /* the rotation turns back at this sequence number */
+    unsigned glances_at_new; /* glances that the newest of several operations has used up */
 };
 
 enum { WIDEST_BATCH = 64 };

@@ -331,6 +331,29 @@ START_TEST(receives_under_another_handler_reach_a_limit_before_mpi_aborts)
 }
 END_TEST
 
+/* So many are tested in an array, whose errors MPI may take to another handler than a test's. */
+START_TEST(receives_fail_one_by_one_where_the_world_returns_errors)
+{
+    enum { RECEIVES = 8 };
+    int buffers[RECEIVES][4];
+    mfut_future *futures[RECEIVES];
+    set_handler(MPI_COMM_WORLD, RETURNING);
+    if (_i)
+        set_handler(MPI_COMM_SELF, RETURNING);
+    for (int i = 0; i < RECEIVES; i++)
+        futures[i] = receiving(buffers[i], i % 2 ? 1 : 4, left(), TAG);
+    meet();
+    for (int i = 0; i < RECEIVES; i++)
+        unbound.send((const int[]){1, 2, 3, 4}, 4, MPI_INT, right(), TAG, MPI_COMM_WORLD);
+    meet();
+    assert_ok(mfut_progress());
+    for (int i = 0; i < RECEIVES; i += 2) {
+        assert_ok(finish(futures[i]));
+        assert_truncated(futures[i + 1]);
+    }
+}
+END_TEST
+
 void add_tests(TCase *tests)
 {
     tcase_add_checked_fixture(tests, reset_handlers, NULL);
@@ -350,6 +373,7 @@ void add_tests(TCase *tests)
     FOR_EACH_HANDLER(probes_outlive_their_communicator);
     tcase_add_test(tests,
                    request_of_the_program_fails_where_only_its_communicator_has_a_user_handler);
+    tcase_add_loop_test(tests, receives_fail_one_by_one_where_the_world_returns_errors, 0, 2);
     tcase_add_test(tests, ended_probes_let_go_of_their_communicators);
     tcase_add_test(tests, receives_under_another_handler_reach_a_limit_before_mpi_aborts);
 }

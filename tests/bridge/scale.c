@@ -17,6 +17,7 @@ static mfut_future *futures[MFUT_MAX_MPI_REQUESTS];
 static MPI_Request requests[MFUT_MAX_REQUESTS];
 
 static atomic_long tests_made;
+static atomic_bool probes_inside_array;
 
 int PMPI_Test(MPI_Request *request, int *flag, MPI_Status *status)
 {
@@ -32,6 +33,8 @@ int PMPI_Testsome(int count, MPI_Request array[], int *ended, int indices[], MPI
     if (!next)
         next = (testsome_fn *)dlsym(RTLD_NEXT, "PMPI_Testsome");
     tests_made += array < requests || array >= requests + COUNT(requests) ? count : 0;
+    if (atomic_exchange(&probes_inside_array, false))
+        MPI_Iprobe(0, OTHER_TAG, MPI_COMM_SELF, &(int){0}, MPI_STATUS_IGNORE);
     return next(count, array, ended, indices, statuses);
 }
 
@@ -249,6 +252,64 @@ START_TEST(an_operation_among_many_idle_ones_ends_while_other_waits_keep_succeed
 }
 END_TEST
 
+/* Receives are posted `depth` ahead, and each has its message before it is waited for. So the
+ * newest operation has never been tested, and the queue keeps growing at its end. */
+START_TEST(an_operation_among_idle_ones_ends_beside_a_pipeline_of_receives)
+{
+    enum { IDLE = 100, WARM_UP = 2000, MOST_TURNS = 100000 };
+    static const int depths[] = {1, 2, 32};
+    const int depth = depths[_i % 3];
+    const bool waits = _i >= 3;
+    const enum call call = _i < 6 ? WAIT : _i < 9 ? WAITALL : WAITANY;
+    mfut_future **ahead = futures + IDLE;
+    int code = 0;
+    for (int i = 0; i < IDLE + depth; i++)
+        futures[i] = receiving(NULL, 0, world_rank, i < IDLE ? GO_TAG + 1 + i : TAG);
+    for (int turn = 0; turn < MOST_TURNS && !mfut_done(futures[IDLE / 2]); turn++) {
+        mfut_future *f = ahead[turn % depth];
+        MPI_Request request;
+        if (turn == WARM_UP)
+            unbound.send(NULL, 0, MPI_INT, world_rank, GO_TAG + 1 + IDLE / 2, MPI_COMM_WORLD);
+        MPI_Send(NULL, 0, MPI_INT, world_rank, TAG, MPI_COMM_WORLD);
+        code |= mfut_irecv(NULL, 0, MPI_INT, world_rank, TAG, MPI_COMM_WORLD, &ahead[turn % depth]);
+        if (waits)
+            code |= mfut_into_request(&f, &request) || complete_with(call, 1, &request, NULL);
+        mfut_release(f);
+    }
+    assert_ok(code);
+    assert_ok(code_of(futures[IDLE / 2]));
+    for (int i = 0; i < IDLE + depth; i++)
+        mfut_cancel(futures[i]);
+    release_all(futures, IDLE + depth);
+    drive_until_nothing_lives();
+}
+END_TEST
+
+static int count_polls(mfut_future *result, void *calls)
+{
+    ++*(int *)calls;
+    return mfut_cancel_requested(result) ? 0 : MFUT_ERR_PENDING;
+}
+
+/* MPI may call its own tests while it makes progress, as Open MPI does for a file. */
+START_TEST(a_call_from_inside_the_test_of_an_array_makes_no_pass)
+{
+    enum { IDLE = 8 };
+    if (!driven_inline())
+        return;
+    post_receives(IDLE);
+    int calls = 0;
+    mfut_future *counter = polled(count_polls, &calls);
+    probes_inside_array = true;
+    assert_ok(mfut_progress());
+    ck_assert(!probes_inside_array);
+    ck_assert_int_eq(calls, 1);
+    mfut_cancel(counter);
+    finish(counter);
+    cancel_receives(IDLE, false);
+}
+END_TEST
+
 static void assert_application_has_room(void)
 {
     enum { OWN = 10000 };
@@ -321,6 +382,9 @@ void add_tests(TCase *tests)
     tcase_add_loop_test(tests, receives_cancelled_from_either_end_reach_mpi_oldest_first, 0, 2);
     tcase_add_test(tests, freed_requests_of_a_pending_future_do_not_count_against_any_limit);
     tcase_add_test(tests, an_operation_among_many_idle_ones_ends_while_other_waits_keep_succeeding);
+    tcase_add_loop_test(tests, an_operation_among_idle_ones_ends_beside_a_pipeline_of_receives, 0,
+                        12);
+    tcase_add_test(tests, a_call_from_inside_the_test_of_an_array_makes_no_pass);
     tcase_add_test(tests, request_past_the_limit_is_refused_until_one_is_completed);
     tcase_add_loop_test(tests,
                         operations_and_requests_share_a_limit_that_leaves_the_application_room,
