@@ -20,7 +20,7 @@ enum {
     BATCH = (CHUNK_SIZE - CHUNK_HEADER) / SLOT_SIZE,
     CHUNKS_PER_ARENA = 64,
     MOST_KEPT = (2 << 20) / CHUNK_SIZE,  /* batches, by each thread */
-    MOST_UNUSED = (4 << 20) / CHUNK_SIZE  /* chunks that keep their pages with no slot in use */
+    MOST_UNUSED = (4 << 20) / CHUNK_SIZE /* chunks that keep their pages with no slot in use */
 };
 
 struct arena {
@@ -210,13 +210,14 @@ bool mfi_slab_refill(enum slab slab)
         return true;
     }
     mfi_at_thread_exit(&cache_hook, empty_caches);
-    cache->fetched += cache->fetched < MOST_KEPT;
+    cache->fetched += cache->fetched <= MOST_KEPT;
     return take_chunk(&depots[slab], cache) || take_blank_chunk(&depots[slab], cache);
 }
 
 /* One full batch stays behind, so that a thread at the boundary does not go to the depot for every
  * slot. A thread that has needed more keeps more, since they are in its CPU's cache. But after a
- * burst each of those slots could be all that keeps a chunk's pages. */
+ * burst each of those slots could be all that keeps a chunk's pages. A burst shows in that the
+ * thread has fetched more than it may keep, or in that the depot has plenty. */
 void mfi_slab_make_room(enum slab slab)
 {
     struct slot_cache *cache = &mfi_slot_caches[slab];
@@ -226,7 +227,8 @@ void mfi_slab_make_room(enum slab slab)
     cache->room = BATCH;
     if (!full)
         return;
-    if (cache->kept > 0 && cache->kept >= cache->fetched && give_back(slab, take_kept_batch(cache)))
+    bool has_enough = cache->kept > 0 && cache->kept >= cache->fetched;
+    if (cache->fetched > MOST_KEPT || (has_enough && give_back(slab, take_kept_batch(cache))))
         give_kept_batches_back(slab);
     full->next_batch = cache->full_batches;
     cache->full_batches = full;

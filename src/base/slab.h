@@ -45,7 +45,7 @@ struct slot_cache {
     size_t room; /* how many more fit; 0 also in a cache that has not been used yet */
     struct free_slot *full_batches;
     uint32_t kept;    /* how many those are */
-    uint32_t fetched; /* from the depot, up to the most that may be kept */
+    uint32_t fetched; /* from the depot, up to one more than may be kept */
 };
 
 extern THREAD_LOCAL struct slot_cache mfi_slot_caches[SLAB_KINDS];

@@ -4,6 +4,7 @@
 
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
 #include <unistd.h>
@@ -319,11 +320,34 @@ START_TEST(memory_of_a_burst_goes_back_to_the_system_in_whatever_order_it_is_rel
 }
 END_TEST
 
+static int release_promises_left(void *unused)
+{
+    (void)unused;
+    for (int i = 0; i < MANY; i++)
+        mfut_release(promises[i]);
+    return 0;
+}
+
+START_TEST(memory_of_a_burst_goes_back_when_its_maker_releases_only_a_scattered_few)
+{
+    memset(promises, 0, sizeof promises);
+    long before = resident_bytes();
+    create_promises(0, MANY);
+    for (int i = 0; i < MANY; i += 100) {
+        mfut_release(promises[i]);
+        promises[i] = NULL;
+    }
+    assert_ok(on_other_thread(release_promises_left, NULL));
+    assert_growth_at_most(before, 16 << 20);
+}
+END_TEST
+
 void add_tests(TCase *tests)
 {
     tcase_add_test(tests, a_loop_that_links_each_step_to_the_next_runs_in_constant_memory);
     tcase_add_loop_test(
         tests, memory_of_a_burst_goes_back_to_the_system_in_whatever_order_it_is_released, 0, 2);
+    tcase_add_test(tests, memory_of_a_burst_goes_back_when_its_maker_releases_only_a_scattered_few);
     tcase_add_test(tests, a_long_lived_future_does_not_grow_with_the_races_that_it_loses);
     tcase_add_test(tests, a_million_pending_futures_fit_under_one_collection_in_linear_memory);
     tcase_add_test(tests, a_million_futures_can_be_waited_for_and_raced);
