@@ -96,7 +96,7 @@ HOT_INLINE void conclude(struct operation *operation, MPI_Status *status)
         *outcome = (struct outcome){
             .status = *status, .code = cancelled ? MFUT_ERR_CANCELLED : 0, .form = FORM_STATUS};
     if (unlikely(operation->request != MPI_REQUEST_NULL) && operation->form != PERSISTENT_ROUND)
-        PMPI_Request_free(&operation->request);
+        MPI_Request_free(&operation->request);
     if (unlikely(operation->made_persistent))
         counter_add(&mfi_persistent_operations, -1);
 }
