@@ -6,7 +6,7 @@
 
 #include <sched.h>
 
-enum { REQUESTS_LOOKED_UP = 64, REQUESTS_PER_EXTRA_POLL = 64 };
+enum { REQUESTS_LOOKED_UP = 64, REQUESTS_PER_EXTRA_POLL = 128 };
 
 atomic_bool mfi_wrappers_idle;
 THREAD_LOCAL unsigned mfi_hooks_muted, mfi_wrappers_bypassed;
