@@ -32,6 +32,16 @@
 /* One instruction to reach, at the price of a little static TLS: keep these variables small. */
 #define THREAD_LOCAL __attribute__((tls_model("initial-exec"))) _Thread_local
 
+/* Around code in which GCC's analyzer loses track of memory that has been handed on. */
+#if !defined(__clang__) && __GNUC__ >= 10
+#define BEGIN_HANDING_ON_MEMORY                                                                    \
+    _Pragma("GCC diagnostic push") _Pragma("GCC diagnostic ignored \"-Wanalyzer-malloc-leak\"")
+#define END_HANDING_ON_MEMORY _Pragma("GCC diagnostic pop")
+#else
+#define BEGIN_HANDING_ON_MEMORY
+#define END_HANDING_ON_MEMORY
+#endif
+
 #define CACHE_LINE 64
 
 #define container_of(pointer, type, member)                                                        \

@@ -89,7 +89,7 @@ int mfi_work_commit_with_future(struct work *work, int code, mfut_future **handl
 {
     mfut_future *f = code ? NULL : prepare_future(work);
     code = mfi_work_commit(work, code || f ? code : fail_nomem(work->call));
-    if (!code) {
+    if (f && !code) {
         work->future = f;
         future_publish(f, handle);
     } else if (f) {

@@ -88,6 +88,7 @@ void mfi_debug_info_close(mfut_future *f, void (*last_look)(struct debug_info *i
     pthread_mutex_unlock(&mutex);
 }
 
+BEGIN_HANDING_ON_MEMORY
 void mfi_name_failure(mfut_future *f)
 {
     struct shared_value *shared = outcome_shared(&f->outcome);
@@ -99,6 +100,7 @@ void mfi_name_failure(mfut_future *f)
         shared->name = strdup(info->name);
     pthread_mutex_unlock(&mutex);
 }
+END_HANDING_ON_MEMORY
 
 bool mfi_copy_name(const mfut_future *f, char *name, size_t size)
 {

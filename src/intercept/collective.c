@@ -29,12 +29,14 @@ static bool arrive(MPI_Comm comm, struct family **family, int *error)
     return error
 
 /* The slow path is a function apart, so that the fast one is a load and a jump. */
+/* NOLINTBEGIN(bugprone-macro-parentheses): the lists come with their parentheses */
 #define WRAP_IF_ANY_IS_DRIVEN(name, parameters, arguments)                                         \
     static NOINLINE int driven_##name parameters;                                                  \
     WRAPPER(name) parameters                                                                       \
     {                                                                                              \
         return any_comm_is_driven() ? driven_##name arguments : PMPI_##name arguments;             \
     }
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 PLAIN_COLLECTIVES(WRAP_IF_ANY_IS_DRIVEN)
 SUBSET_CONSTRUCTORS(WRAP_IF_ANY_IS_DRIVEN)

@@ -14,6 +14,7 @@ struct transfer {
 static spinlock splits_lock;
 static struct list splits; /* those that have begun and not ended */
 
+BEGIN_HANDING_ON_MEMORY
 MPI_Status *mfi_eager_prepare(MPI_File file)
 {
     struct transfer *transfer = heap_alloc(sizeof *transfer);
@@ -24,6 +25,7 @@ MPI_Status *mfi_eager_prepare(MPI_File file)
     *transfer = (struct transfer){.status = mfi_empty_status, .file = file};
     return &transfer->status;
 }
+END_HANDING_ON_MEMORY
 
 static int query_transfer(void *transfer, MPI_Status *status)
 {

@@ -49,11 +49,13 @@ struct progress_source {
 /* The newest first. */
 INTERNAL _Atomic(struct progress_source *) mfi_sources;
 
+/* NOLINTBEGIN(bugprone-macro-parentheses): the argument is a name to declare */
 #define FOR_EACH_SOURCE(source)                                                                    \
     for (struct progress_source *source = load_acquire(&mfi_sources); source; source = source->next)
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 /* Its memory must last for the life of the process. Adding it again does nothing. */
-void mfi_source_add(struct progress_source *source);
+void mfi_source_add(struct progress_source *added);
 
 /* For a source that needs polling even while no future is pending, such as a server. */
 void mfi_source_start(struct progress_source *source);

@@ -206,7 +206,7 @@ START_TEST(persistent_collective_succeeds_under_any_global_handler)
         mfut_future *f;
         assert_ok(mfut_start(&request, 0, &f));
         assert_ok(finish(f));
-        ck_assert_int_eq(sum, term * world_size);
+        ck_assert_int_eq(sum, (long)term * world_size);
     }
     MPI_Request_free(&request);
 }

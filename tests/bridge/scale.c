@@ -26,6 +26,7 @@ int PMPI_Test(MPI_Request *request, int *flag, MPI_Status *status)
 }
 
 /* An array of mfut's counts for each of its requests. */
+/* NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name) */
 int PMPI_Testsome(int count, MPI_Request array[], int *ended, int indices[], MPI_Status statuses[])
 {
     typedef int testsome_fn(int, MPI_Request[], int *, int[], MPI_Status[]);

@@ -250,7 +250,7 @@ START_TEST(a_loop_whose_steps_are_all_ready_destroys_their_values_as_it_goes)
     mfut_future *start = ended_with(0), *end = then(start, take_ready_step, &loop);
     assert_empty(end);
     ck_assert_int_eq(loop.destroyed.calls, STEPS);
-    ck_assert_int_le(loop.most_alive, 2 * MFUT_MAX_CALLBACK_DEPTH);
+    ck_assert_int_le(loop.most_alive, 2L * MFUT_MAX_CALLBACK_DEPTH);
     RELEASE(start, end);
 }
 END_TEST

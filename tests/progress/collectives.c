@@ -462,7 +462,7 @@ START_TEST(it_fails_on_all_ranks_if_the_calls_of_one_are_left_alone)
         setenv("MFUT_INTERCEPT", "off", true);
     start_undriven();
     unsetenv("MFUT_INTERCEPT");
-    int reach = mfut_driven_by() & MFUT_DRIVEN_BY_POINT_TO_POINT;
+    int reach = (mfut_driven_by() & MFUT_DRIVEN_BY_POINT_TO_POINT) != 0;
     MPI_Bcast(&reach, 1, MPI_INT, 0, ring);
     if (reach)
         assert_ok(mfut_drive_collectives(ring));

@@ -1,5 +1,6 @@
 /* One story runs once for every allocation that it makes, with that allocation failing. Each call
  * must then be refused with nothing done, or end with MFUT_ERR_NOMEM, or go through after all. */
+#define MFUT_FAULT_INJECTION 1
 #include "harness.h"
 #include "simulation.h"
 
