@@ -95,8 +95,6 @@ libmfut_la_SOURCES = \
 	src/grequest/start.c \
 	src/grequest/start.h \
 	src/grequest/status.h \
-	src/grequest/status_layout.c \
-	src/grequest/status_layout.h \
 	src/intercept/bind.c \
 	src/intercept/bind.h \
 	src/intercept/blocking.c \
@@ -134,6 +132,8 @@ libmfut_la_SOURCES = \
 	src/mpi/probe.h \
 	src/mpi/quirks.c \
 	src/mpi/quirks.h \
+	src/mpi/status_layout.c \
+	src/mpi/status_layout.h \
 	src/progress/deadline.c \
 	src/progress/idle.c \
 	src/progress/idle.h \
@@ -196,30 +196,60 @@ pkginclude_HEADERS += include/mfut/rpc.h
 pkgconfig_DATA += mfut-rpc.pc
 endif
 librpc_internal_la_SOURCES = \
-	src/rpc/arrival.c \
-	src/rpc/arrival.h \
+	src/rpc/answer.c \
+	src/rpc/answer.h \
 	src/rpc/call.c \
 	src/rpc/call.h \
+	src/rpc/caller.c \
 	src/rpc/endpoint.c \
 	src/rpc/endpoint.h \
+	src/rpc/function.c \
+	src/rpc/function.h \
 	src/rpc/group.c \
-	src/rpc/mpi_transfer.c \
-	src/rpc/mpi_transport.c \
-	src/rpc/mpi_transport.h \
-	src/rpc/order.c \
-	src/rpc/outbox.c \
-	src/rpc/outbox.h \
-	src/rpc/parcel.c \
-	src/rpc/parcel.h \
+	src/rpc/incoming.c \
+	src/rpc/incoming.h \
+	src/rpc/lifecycle.c \
+	src/rpc/lifecycle.h \
+	src/rpc/payload.c \
+	src/rpc/payload.h \
 	src/rpc/protocol.c \
 	src/rpc/protocol.h \
+	src/rpc/receive.c \
+	src/rpc/receive.h \
+	src/rpc/roster.c \
+	src/rpc/roster.h \
 	src/rpc/rref.c \
+	src/rpc/rref.h \
 	src/rpc/serve.c \
+	src/rpc/serve.h \
 	src/rpc/table.c \
 	src/rpc/table.h \
-	src/rpc/transport.h \
+	src/rpc/termination.c \
+	src/rpc/termination.h \
 	src/rpc/wire.c \
-	src/rpc/wire.h
+	src/rpc/wire.h \
+	src/rpc/channel/admission.c \
+	src/rpc/channel/admission.h \
+	src/rpc/channel/channel.c \
+	src/rpc/channel/channel.h \
+	src/rpc/channel/inbox.c \
+	src/rpc/channel/inbox.h \
+	src/rpc/channel/outbox.c \
+	src/rpc/channel/outbox.h \
+	src/rpc/channel/target.c \
+	src/rpc/channel/target.h \
+	src/rpc/transport/mpi_bulk.c \
+	src/rpc/transport/mpi_bulk.h \
+	src/rpc/transport/mpi_network.c \
+	src/rpc/transport/mpi_network.h \
+	src/rpc/transport/mpi_transport.c \
+	src/rpc/transport/mpi_transport.h \
+	src/rpc/transport/node_rings.c \
+	src/rpc/transport/node_rings.h \
+	src/rpc/transport/ring.h \
+	src/rpc/transport/ring_transport.c \
+	src/rpc/transport/ring_transport.h \
+	src/rpc/transport/transport.h
 librpc_internal_la_CPPFLAGS = $(LIBRARY_CPPFLAGS)
 librpc_internal_la_CFLAGS = $(LIBRARY_CFLAGS)
 librpc_internal_la_LDFLAGS =

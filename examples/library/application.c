@@ -47,7 +47,7 @@ int main(int argc, char **argv)
     MPI_Status statuses[MERGES + 1];
     merger *m = NULL;
 
-    MPI_Init(&argc, &argv);
+    MPI_Init_thread(&argc, &argv, MPI_THREAD_MULTIPLE, &(int){0}); /* any level would do */
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
     MPI_Comm_size(MPI_COMM_WORLD, &ranks);
     require(merger_create(MPI_COMM_WORLD, &m) == 0, "merger_create");

@@ -42,8 +42,9 @@ typedef struct {
 } mfut_rpc_call;
 
 /* Ends result as a then function does. If it links result, the reply goes out when that ends, and
- * no thread is held meanwhile. It runs at most once for a call. An error reaches the caller with
- * its code, and with its message plus the rank and function. */
+ * no thread is held meanwhile. It runs at most once for a call. The result's value may point into
+ * the argument bytes, which then live as long as it does. An error reaches the caller with its
+ * code, and with its message plus the rank and function. */
 typedef int mfut_rpc_handler_fn(const mfut_rpc_call *call, mfut_future *result, void *arg);
 
 typedef struct {
@@ -51,15 +52,20 @@ typedef struct {
     const char *name;   /* of this rank, for mfut_rpc_rank_of; default "worker" and its rank */
     double timeout;     /* of this rank's calls, in seconds; default 60 */
     size_t max_message; /* the most bytes that this rank sends or takes in one; default 16 GiB */
+    /* The most that this rank holds, beyond one message, of calls whose handlers have not begun.
+     * The rest wait at their callers. Default 64 MiB. */
+    size_t max_queued_bytes;
 } mfut_rpc_options;
 
 /** Create this rank's end of a group. Collective.
  *
  * It works on a private duplicate of comm, and drives progress while it waits for the others. If it
- * fails on one rank it fails on all, unless that rank may not call MPI at all.
+ * fails on one rank it fails on all, unless that rank may not call MPI at all. Ranks on one node
+ * talk through shared memory, except those that have MFUT_RPC_SHM=off in their environment.
  *
- * Errors: MFUT_ERR_ARG for bad options, a name used twice, or a null or inter-communicator;
- * MFUT_ERR_STATE if ranks have different versions of the wire format; MFUT_ERR_MPI. */
+ * Errors: MFUT_ERR_ARG for bad options or a bad MFUT_RPC_SHM, a name used twice, or a null or
+ * inter-communicator; MFUT_ERR_STATE if ranks have different versions of the wire format;
+ * MFUT_ERR_MPI. */
 MFUT_API int mfut_rpc_create(MPI_Comm comm, const mfut_rpc_options *options, mfut_rpc **rpc);
 
 /** Give a function a name that other ranks can call.
@@ -96,9 +102,17 @@ MFUT_API int mfut_rpc_shutdown(mfut_rpc *rpc);
  * Errors: MFUT_ERR_NOT_FOUND. */
 MFUT_API int mfut_rpc_rank_of(const mfut_rpc *rpc, const char *worker, int *rank);
 
+/** Give the name of a rank.
+ *
+ * It is borrowed from rpc, until that is shut down.
+ *
+ * Errors: MFUT_ERR_ARG for a rank out of range. */
+MFUT_API int mfut_rpc_name_of(const mfut_rpc *rpc, int rank, const char **worker);
+
 enum {
     /* The argument bytes are lent, not copied: leave them alone until the reply has ended. A
-     * timeout or a cancel then ends the reply only when MPI has finished sending them. */
+     * timeout or a cancel then ends the reply only when they have been sent, unless the call has
+     * not left. */
     MFUT_RPC_BORROW = 1,
     /* The call may wait, to share a message, for the next call without this flag or the next
      * progress. */
@@ -114,9 +128,11 @@ typedef struct {
 /** Call a function on a rank, and get the future of its reply.
  *
  * args may be NULL, and rank may be the caller's own. The call is on its way when this returns,
- * unless MFUT_RPC_MORE lets it wait or the window to that rank is full; calls may overtake others.
- * Read the reply with mfut_value, mfut_get or mfut_rpc_result. A timeout or a cancel ends the
- * caller's future only: the function may still run.
+ * unless MFUT_RPC_MORE lets it wait or the callee has no room for it yet; it then leaves as this
+ * rank makes progress. Calls may overtake others. Read the reply with mfut_value, mfut_get or
+ * mfut_rpc_result. A call that times out or is cancelled before it has left is dropped. After that,
+ * only the caller's future ends: the function may still run. A timeout counts only the time in
+ * which this rank makes progress.
  *
  * The reply fails with MFUT_ERR_NOT_FOUND for an unknown function, MFUT_ERR_TIMEOUT,
  * MFUT_ERR_LIMIT for a result over max_message, or MFUT_ERR_TYPE for one that is a local object.
@@ -192,6 +208,13 @@ MFUT_API bool mfut_rref_confirmed(const mfut_rref *rref);
  * Errors: MFUT_ERR_STATE before mfut_rpc_start or after mfut_rpc_shutdown. */
 MFUT_API int mfut_rref_to_here(mfut_rref *rref, mfut_future **value);
 
+/** Get a future that ends as a reference's value does, without fetching that.
+ *
+ * It has no value, also if the reference's is a local object, and no timeout.
+ *
+ * Errors: as for mfut_rref_to_here. */
+MFUT_API int mfut_rref_ready(mfut_rref *rref, mfut_future **f);
+
 /** On the owner, get the future that is a reference's value.
  *
  * Errors: MFUT_ERR_STATE on another rank, or after mfut_rpc_shutdown. */
@@ -212,6 +235,8 @@ typedef struct {
     size_t handles;         /* held here, of other ranks' values */
     size_t pending_handles; /* not yet confirmed, or kept alive for one that was passed on */
     size_t values_let_go, handles_let_go; /* by shutdown, while still referenced */
+    size_t calls_dropped;          /* that timed out or were cancelled before they had left */
+    size_t ranks_in_shared_memory; /* other ranks that this one reaches without messages */
 } mfut_rpc_stats;
 
 /** Read an rpc's counters.

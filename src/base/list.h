@@ -33,6 +33,12 @@ HOT_INLINE void list_append(struct list *list, struct node *node)
         list->first = node->next = node->previous = node;
 }
 
+HOT_INLINE void list_prepend(struct list *list, struct node *node)
+{
+    list_append(list, node);
+    list->first = node;
+}
+
 HOT_INLINE void list_remove(struct list *list, struct node *node)
 {
     if (likely(node->next == node)) {

@@ -88,6 +88,23 @@ HOT_INLINE void spin_unlock(spinlock *lock)
     bias_leave();
 }
 
+/* Sets a flag unless it is set, as an acquiring test-and-set does. Unlike a spin lock, a lock that
+ * is made of such a flag may be held across other locks, and for long. */
+HOT_INLINE bool flag_try_set(atomic_bool *flag)
+{
+    enum lock_mode mode = bias_enter();
+    if (likely(mode == LOCK_BIASED)) {
+        bool was_clear = !load_acquire(flag);
+        if (likely(was_clear))
+            store_relaxed(flag, true);
+        bias_leave();
+        return was_clear;
+    }
+    if (unlikely(mode != LOCK_SHARED))
+        mfi_decide_lock_mode();
+    return !atomic_exchange_explicit(flag, true, memory_order_acquire);
+}
+
 /* Adds to a counter and returns the new value. Sequentially consistent among threads. */
 HOT_INLINE size_t counter_add(_Atomic size_t *counter, ptrdiff_t change)
 {

@@ -81,6 +81,16 @@ static bool is_at_thread_limit(const mfut_pool *pool)
     return pool->threads >= pool->size + MFUT_MAX_SPARE_THREADS;
 }
 
+bool mfi_pool_is_free(mfut_pool *pool)
+{
+    spin_lock(&pool->lock);
+    bool is_free =
+        !pool->queue.first && (pool->asleep || pool->searching ||
+                               (serving(pool) < pool->size && !is_at_thread_limit(pool)));
+    spin_unlock(&pool->lock);
+    return is_free;
+}
+
 static void *serve(void *arg);
 
 /* Under the lock. */

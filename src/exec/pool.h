@@ -31,6 +31,9 @@ int mfi_pool_create(const char *call, int threads, const struct task_functions *
 void mfi_pool_retain(mfut_pool *pool);
 void mfi_pool_release(mfut_pool *pool);
 
+/* Whether a task would begin at once. */
+bool mfi_pool_is_free(mfut_pool *pool);
+
 /* Needs a frame. If the pool has no thread to run the task, and the system refuses one, a deferred
  * call of that frame fails every queued task. */
 void mfi_pool_enqueue(struct task *task);

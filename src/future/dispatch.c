@@ -298,6 +298,7 @@ void mfi_call_now(struct deferred_call *deferred)
 static void free_shared(struct shared_value *shared)
 {
     free(shared->name);
+    free(shared->lent_from);
     free(shared);
 }
 

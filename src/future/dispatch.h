@@ -32,8 +32,8 @@ struct time_limit {
     bool has_started_one;              /* so that even the shortest waits get on */
 };
 
-extern THREAD_LOCAL struct dispatch_frame *mfi_frame;    /* the innermost, or NULL */
-INTERNAL THREAD_LOCAL struct time_limit *mfi_time_limit; /* NULL for none */
+extern THREAD_LOCAL struct dispatch_frame *mfi_frame;  /* the innermost, or NULL */
+extern THREAD_LOCAL struct time_limit *mfi_time_limit; /* NULL for none */
 INTERNAL atomic_bool mfi_has_deferred;
 
 /* Notified when there is something new for the threads that drive progress. */

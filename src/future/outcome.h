@@ -36,7 +36,8 @@ struct owned_value {
     mfut_destroy_fn *destroy;
 };
 
-/* Never changed once a future has ended with it, apart from the references, `seen` and `name`. */
+/* Never changed once a future has ended with it, apart from the references, `lent_from`, `seen`
+ * and `name`. */
 struct shared_value {
     _Atomic size_t references;
     const struct value_kind *kind; /* what `owned` is; NULL for plain bytes or a message */
@@ -44,6 +45,7 @@ struct shared_value {
     size_t size;
     void *owned;
     mfut_destroy_fn *destroy;      /* of `owned`; may be NULL */
+    void *lent_from;               /* heap memory that it points into, and frees; or NULL */
     size_t pending_count;          /* 1 if its kind has pending work, or else the length of: */
     struct shared_value **pending; /* those values of a collection's inputs that have some */
     struct deferred_call disposal;

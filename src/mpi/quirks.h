@@ -3,7 +3,7 @@
 #define MFUT_MPI_QUIRKS_H
 
 #include "base/mpi_kind.h"
-#include "grequest/status_layout.h"
+#include "mpi/status_layout.h"
 
 #include <mpi.h>
 

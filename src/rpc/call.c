@@ -1,55 +1,39 @@
-/* What becomes of a call once it has been made: its answer, a cancel, or a timeout. */
 #include "rpc/call.h"
-
-#include "rpc/arrival.h"
 
 #include <stdio.h>
 
 enum { FEW_CALLS = 256 };
 
-/* GCC's analyzer loses track of what is stored in an endpoint that rpc_of has found. */
-#pragma GCC diagnostic push
-#if !defined(__clang__) && __GNUC__ >= 10
-#pragma GCC diagnostic ignored "-Wanalyzer-malloc-leak"
-#endif
-
-size_t mfi_call_find_slot(mfut_rpc *rpc)
+BEGIN_HANDING_ON_MEMORY
+bool mfi_calls_add_slot(struct calls *calls)
 {
-    if (rpc->first_free_call)
-        return rpc->first_free_call - 1;
-    if (rpc->calls_ever_used == rpc->call_capacity) {
-        size_t capacity = rpc->call_capacity ? 2 * rpc->call_capacity : 8;
-        struct call *calls = realloc(rpc->calls, capacity * sizeof *calls);
-        if (!calls)
-            return SIZE_MAX;
-        rpc->calls = calls;
-        rpc->call_capacity = capacity;
+    if (calls->ever_used == calls->capacity) {
+        size_t capacity = calls->capacity ? 2 * calls->capacity : 8;
+        struct call *slots = realloc(calls->slots, capacity * sizeof *slots);
+        if (!slots)
+            return false;
+        calls->slots = slots;
+        calls->capacity = capacity;
     }
-    rpc->calls[rpc->calls_ever_used] = (struct call){.stage = CALL_FREE};
-    rpc->first_free_call = ++rpc->calls_ever_used;
-    return rpc->first_free_call - 1;
+    calls->slots[calls->ever_used] = (struct call){.stage = CALL_FREE};
+    calls->first_free = ++calls->ever_used;
+    return true;
 }
+END_HANDING_ON_MEMORY
 
-#pragma GCC diagnostic pop
-
-bool mfi_call_copy_name(struct call *call, const char *name)
+static void free_slots(struct calls *calls)
 {
-    call->name = call->long_name = strdup(name);
-    return call->name != NULL;
-}
-
-static void free_slots(mfut_rpc *rpc)
-{
-    free(rpc->calls);
-    rpc->calls = NULL;
-    rpc->call_capacity = rpc->calls_ever_used = rpc->first_free_call = 0;
+    free(calls->slots);
+    calls->slots = NULL;
+    calls->capacity = calls->ever_used = calls->first_free = 0;
 }
 
 /* Ends the reply if it can, and frees the slot if it can. The slots may move. */
-static void settle(mfut_rpc *rpc, size_t index)
+HOT_INLINE void settle(mfut_rpc *rpc, size_t index)
 {
-    struct call *call = &rpc->calls[index];
-    if (call->borrower)
+    struct calls *calls = &rpc->calls;
+    struct call *call = &calls->slots[index];
+    if (unlikely(call->outgoing))
         return;
     if (call->reply && call->decided) {
         future_end(call->reply);
@@ -59,52 +43,48 @@ static void settle(mfut_rpc *rpc, size_t index)
         return;
     if (call->fetched)
         mfi_protocol_release(call->fetched);
-    if (call->long_name)
-        free(call->long_name);
+    target_release(&rpc->channel, call->target);
     call->stage = CALL_FREE;
-    call->next_free = rpc->first_free_call;
-    rpc->first_free_call = index + 1;
+    call->next_free = calls->first_free;
+    calls->first_free = index + 1;
     if (--rpc->stats.calls_pending > 0)
         return;
-    rpc->next_expiry = 0;
-    rpc->grace.polls = 0;
+    calls->next_expiry = 0;
+    calls->grace.polls = 0;
     /* Floods tend to come again, so their slots go only after a much smaller one. */
-    if (rpc->call_capacity > FEW_CALLS && rpc->calls_in_burst < rpc->call_capacity / 8)
-        free_slots(rpc);
-    rpc->calls_in_burst = 0;
+    if (unlikely(calls->capacity > FEW_CALLS) && calls->in_burst < calls->capacity / 8)
+        free_slots(calls);
+    calls->in_burst = 0;
 }
 
-/* Gives the future to put the outcome into, or NULL if it has one. */
-static mfut_future *decide(struct call *call)
+static NOINLINE void settle_rarely(mfut_rpc *rpc, size_t index)
 {
-    bool open = !call->decided;
-    call->decided = true;
-    return open ? call->reply : NULL;
-}
-
-bool mfi_call_expects(const mfut_rpc *rpc, uint64_t number, int rank)
-{
-    return number < rpc->calls_ever_used && rpc->calls[number].stage == CALL_SENT &&
-           rpc->calls[number].rank == rank;
+    settle(rpc, index);
 }
 
 void mfi_call_note_answer(mfut_rpc *rpc, uint64_t number)
 {
-    rpc->calls[number].stage = CALL_ANSWERING;
-    rpc->answers_arriving++;
+    rpc->calls.slots[number].stage = CALL_ANSWERING;
+    rpc->calls.answers_arriving++;
 }
 
-static mfut_future *answer(mfut_rpc *rpc, uint64_t number)
+/* Gives the future to put the outcome into, or NULL if it has one. */
+HOT_INLINE mfut_future *answer(mfut_rpc *rpc, uint64_t number)
 {
-    rpc->answers_arriving -= rpc->calls[number].stage == CALL_ANSWERING;
-    rpc->calls[number].stage = CALL_ANSWERED;
-    return decide(&rpc->calls[number]);
+    struct call *call = &rpc->calls.slots[number];
+    bool was_decided = call->decided;
+    rpc->calls.answers_arriving -= call->stage == CALL_ANSWERING;
+    call->stage = CALL_ANSWERED;
+    call->decided = true;
+    return was_decided ? NULL : call->reply;
 }
 
 void mfi_call_succeed(mfut_rpc *rpc, uint64_t number, const void *data, size_t size)
 {
     mfut_future *reply = answer(rpc, number);
-    if (reply)
+    if (likely(reply && size <= INLINE_CAPACITY))
+        outcome_put_inline(&reply->outcome, data, size);
+    else if (reply)
         reply->outcome = mfi_outcome_of_copy(data, size);
     settle(rpc, number);
 }
@@ -114,54 +94,70 @@ void mfi_call_fail(mfut_rpc *rpc, uint64_t number, int code, const char *text, s
     mfut_future *reply = answer(rpc, number);
     if (reply)
         reply->outcome = mfi_outcome_format(code, "%.*s", (int)size, text);
-    settle(rpc, number);
+    settle_rarely(rpc, number);
 }
 
-void mfi_call_deliver(mfut_rpc *rpc, uint64_t number, struct parcel *parcel)
+void mfi_call_deliver(mfut_rpc *rpc, uint64_t number, struct payload *payload)
 {
     mfut_future *reply = answer(rpc, number);
-    struct owned_value value = mfi_parcel_value(parcel);
+    struct owned_value value = mfi_payload_value(payload);
     if (reply)
         reply->outcome = mfi_outcome_of_owned(&value);
-    if (!reply || reply->outcome.code)
-        mfi_parcel_free_locked(parcel);
-    settle(rpc, number);
+    if (!reply || reply->outcome.code) {
+        mfi_payload_release_references(payload);
+        free(payload);
+    }
+    settle_rarely(rpc, number);
 }
 
-/* A shipment is recalled only before its call has been sent, so no answer will come. */
-void mfi_call_end_loan(mfut_rpc *rpc, const struct loan *loan, bool abandoned)
+/* One that is dropped before it has left will get no answer. */
+void mfi_call_let_go(struct channel *channel, const struct outgoing *message)
 {
-    (void)abandoned; /* mfut_finalize waits for the reply, and shutdown for the transfer */
-    struct call *call = &rpc->calls[loan->index];
-    if (call->borrower->frame && call->decided)
+    mfut_rpc *rpc = rpc_of_channel(channel);
+    struct call *call = &rpc->calls.slots[message->sender.index];
+    call->outgoing = NULL;
+    if (likely(!call->decided))
+        return;
+    if (message->lane) {
         call->stage = CALL_ANSWERED;
-    call->borrower = NULL;
-    settle(rpc, loan->index);
+        rpc->stats.calls_dropped++;
+    }
+    settle_rarely(rpc, message->sender.index);
 }
 
-static void give_up(mfut_rpc *rpc, size_t index)
+static bool is_undecided(const struct call *call)
 {
-    struct shipment *borrower = rpc->calls[index].borrower;
-    if (borrower)
-        mfi_rpc_recall(borrower);
+    return call->stage != CALL_FREE && !call->decided;
+}
+
+static int rank_of(const struct call *call)
+{
+    return call->target->peer->route.rank;
+}
+
+/* For an undecided call. */
+static void give_up(mfut_rpc *rpc, size_t index, struct outcome why)
+{
+    struct call *call = &rpc->calls.slots[index];
+    call->decided = true;
+    call->reply->outcome = why;
+    if (call->outgoing && call->outgoing->lane)
+        mfi_outbox_drop(&rpc->channel, call->outgoing);
     else
-        settle(rpc, index);
+        settle_rarely(rpc, index);
 }
 
 /* The future ends under the lock, so while it is pending the slot is still its own. */
 static void cancel_call(struct producer *producer)
 {
     const struct reply_producer *work = container_of(producer, struct reply_producer, producer);
-    mfut_future *reply = producer->future;
     mfut_rpc *rpc = work->rpc;
-    size_t index = work->index;
     struct dispatch_frame deferral;
     rpc_lock(rpc, &deferral);
-    if (!mfut_done(reply) && decide(&rpc->calls[index])) {
-        reply->outcome = mfi_outcome_format(MFUT_ERR_CANCELLED, "the call to rank %d was cancelled",
-                                            rpc->calls[index].rank);
-        give_up(rpc, index);
-    }
+    if (!future_has_ended(producer->future) && is_undecided(&rpc->calls.slots[work->index]))
+        give_up(rpc, work->index,
+                mfi_outcome_format(MFUT_ERR_CANCELLED, "the call to rank %d was cancelled",
+                                   work->rank));
     rpc_unlock(rpc, &deferral);
 }
 
@@ -172,9 +168,9 @@ static void describe_call(const struct producer *producer, struct description *d
     description->hint = "a callee answers only while it drives progress. One that has printed no "
                         "report may be computing, or blocked in a collective without the "
                         "progress thread";
-    if (work->subject[0])
-        (void)snprintf(description->detail, sizeof description->detail, " of \"%s\" on rank %d",
-                       work->subject, work->rank);
+    if (work->function[0])
+        (void)snprintf(description->detail, sizeof description->detail, " of \"%.*s\" on rank %d",
+                       SHORT_NAME - 1, work->function, work->rank);
     else
         (void)snprintf(description->detail, sizeof description->detail, " from rank %d",
                        work->rank);
@@ -185,78 +181,90 @@ const struct producer_type mfi_call_type = {cancel_call, mfi_producer_free, .kin
 const struct producer_type mfi_fetch_type = {cancel_call, mfi_producer_free,
                                              .kind = "fetch of a remote value",
                                              .describe = describe_call, .is_accepted = true};
+const struct producer_type mfi_ready_type = {cancel_call, mfi_producer_free,
+                                             .kind = "word that a value is ready",
+                                             .describe = describe_call, .is_accepted = true};
 
 static void time_out(mfut_rpc *rpc, size_t index)
 {
-    struct call *call = &rpc->calls[index];
+    const struct call *call = &rpc->calls.slots[index];
     const char *quote = call->fetched ? "" : "\"";
-    decide(call)->outcome = mfi_outcome_format(
-        MFUT_ERR_TIMEOUT,
-        "no reply from rank %d to %s%s%s within %g seconds; the callee may not be making progress",
-        call->rank, quote, call->fetched ? "a fetch" : call->name, quote, call->timeout);
     rpc->stats.timeouts++;
-    give_up(rpc, index);
+    give_up(rpc, index,
+            mfi_outcome_format(
+                MFUT_ERR_TIMEOUT, "no reply from rank %d to %s%s%s within %g seconds; %s",
+                rank_of(call), quote, call->fetched ? "a fetch" : call->target->name, quote,
+                call->timeout,
+                call->outgoing && call->outgoing->lane
+                    ? "the call was dropped unsent, as the callee had no room for it, "
+                      "or may not be making progress"
+                    : "the callee may not be making progress"));
 }
 
-/* After a long computation, answers that came in time may still be waiting to be taken in. So
- * timeouts wait for that, but not for long, or a flood could hold them off for ever. */
-static bool grants_grace(mfut_rpc *rpc, int64_t now)
+/* Answers that came in time may still be waiting to be taken in. So timeouts wait for that, but not
+ * for long, or a flood could hold them off for ever. */
+static bool grants_grace(struct calls *calls)
 {
-    enum { GRACE_POLLS = 8, GRACE_TIME = 50000000 };
-    if (rpc->grace.polls++ == 0)
-        rpc->grace.until = now + GRACE_TIME;
-    return rpc->grace.polls <= GRACE_POLLS || now < rpc->grace.until;
+    enum { GRACE_POLLS = 8 };
+    if (calls->grace.polls++ == 0)
+        calls->grace.until = calls->clock + 50 * MILLISECOND;
+    return calls->grace.polls <= GRACE_POLLS || calls->clock < calls->grace.until;
 }
 
 /* Nearly every call is answered in time, so calls are kept in no order, and are searched when the
  * earliest deadline passes. Searches are spaced so that they take a small share of the time. */
-bool mfi_calls_expire(mfut_rpc *rpc, bool receiving)
+static NOINLINE bool search_for_late_calls(mfut_rpc *rpc)
 {
     enum { PAUSE_PER_SLOT = 100 };
-    int64_t now = coarse_now();
-    if (now < rpc->next_expiry || ((receiving || rpc->answers_arriving) && grants_grace(rpc, now)))
-        return false;
-    rpc->grace = (struct grace){0};
+    struct calls *calls = &rpc->calls;
     size_t before = rpc->stats.timeouts;
-    rpc->next_expiry = 0;
-    for (size_t i = 0; i < rpc->calls_ever_used; i++) {
-        const struct call *call = &rpc->calls[i];
-        if (call->stage == CALL_FREE || call->decided || !call->deadline)
+    int64_t next = NEVER;
+    calls->grace = (struct grace){0};
+    for (size_t i = 0; i < calls->ever_used; i++) {
+        if (!is_undecided(&calls->slots[i]))
             continue;
-        if (call->deadline <= now)
+        if (calls->slots[i].deadline <= calls->clock)
             time_out(rpc, i);
         else
-            expire_no_later_than(rpc, call->deadline);
+            next = earlier_of(next, calls->slots[i].deadline);
     }
-    int64_t soonest = now + (int64_t)rpc->calls_ever_used * PAUSE_PER_SLOT;
-    if (rpc->next_expiry && rpc->next_expiry < soonest)
-        rpc->next_expiry = soonest;
+    int64_t soonest = calls->clock + (int64_t)calls->ever_used * PAUSE_PER_SLOT;
+    calls->next_expiry = next == NEVER ? 0 : next < soonest ? soonest : next;
     return rpc->stats.timeouts != before;
+}
+
+bool mfi_calls_expire(mfut_rpc *rpc, bool receiving)
+{
+    struct calls *calls = &rpc->calls;
+    int64_t now = coarse_now();
+    calls->clock += earlier_of(now - calls->last_look, LONGEST_GAP);
+    calls->last_look = now;
+    if (likely(calls->clock < calls->next_expiry) ||
+        ((receiving || calls->answers_arriving) && grants_grace(calls)))
+        return false;
+    return search_for_late_calls(rpc);
 }
 
 void mfi_calls_give_up(mfut_rpc *rpc)
 {
-    for (size_t i = 0; i < rpc->calls_ever_used; i++) {
-        struct call *call = &rpc->calls[i];
-        if (call->stage == CALL_FREE || call->decided || call->rank == rpc->roster.rank)
+    for (size_t i = 0; i < rpc->calls.ever_used; i++) {
+        struct call *call = &rpc->calls.slots[i];
+        if (!is_undecided(call) || rank_of(call) == rpc->roster.rank)
             continue;
-        struct peer *peer = peer_of(rpc, call->rank);
-        if (peer)
-            peer->is_given_up = true;
-        decide(call)->outcome =
-            mfi_outcome_format(MFUT_ERR_CANCELLED,
-                               "rank %d has stopped answering; call mfut_rpc_shutdown on all ranks "
-                               "before mfut_finalize",
-                               call->rank);
-        give_up(rpc, i);
+        call->target->peer->is_given_up = true;
+        give_up(rpc, i,
+                mfi_outcome_format(MFUT_ERR_CANCELLED,
+                                   "rank %d has stopped answering; call mfut_rpc_shutdown on all "
+                                   "ranks before mfut_finalize",
+                                   rank_of(call)));
     }
 }
 
 void mfi_calls_abandon(mfut_rpc *rpc)
 {
     static const char why[] = "the rpc was shut down before the call was answered";
-    for (size_t i = 0; i < rpc->calls_ever_used; i++)
-        if (rpc->calls[i].stage != CALL_FREE)
+    for (size_t i = 0; i < rpc->calls.ever_used; i++)
+        if (rpc->calls.slots[i].stage != CALL_FREE)
             mfi_call_fail(rpc, i, MFUT_ERR_STATE, why, sizeof why - 1);
-    free_slots(rpc);
+    free_slots(&rpc->calls);
 }

@@ -2,12 +2,15 @@
 #include "base/options.h"
 #include "diagnostics/debug_info.h"
 #include "mpi/operation.h"
-#include "rpc/endpoint.h"
-#include "rpc/mpi_transport.h"
+#include "rpc/lifecycle.h"
+#include "rpc/roster.h"
+#include "rpc/transport/mpi_network.h"
+#include "runtime/settings.h"
 
-#include <stdio.h>
+#include <sched.h>
 
 #define DEFAULT_TIMEOUT 60.0
+#define DEFAULT_MAX_QUEUED_BYTES ((size_t)64 << 20)
 #define DEFAULT_MAX_MESSAGE (SIZE_MAX > UINT32_MAX ? (size_t)((uint64_t)16 << 30) : SIZE_MAX)
 
 _Static_assert(MFUT_RPC_MAX_NAME == WIRE_MAX_NAME && MFUT_RPC_MAX_RREFS == WIRE_MAX_FORKS,
@@ -46,39 +49,69 @@ static int finish_collective(const char *call, const char *what, int error, MPI_
     return code;
 }
 
-/* Each rank's terms are combined by taking the largest. A complement gives the smallest. */
-enum { OWN_VERSION, NOT_VERSION, FAILURE, MAX_MESSAGE, NOT_MAX_MESSAGE, NAME_SIZE, TERMS };
+/* It comes before a blocking collective, in which a rank serves no other group, and after one that
+ * all ranks have joined. A rank may still be in a callback that waits for another. So the others
+ * serve if this takes long, but not before, or their own callbacks could begin such a wait. */
+static void gather_for_blocking_call(const char *call, MPI_Comm comm)
+{
+    MPI_Request request = MPI_REQUEST_NULL;
+    int error = PMPI_Ibarrier(comm, &request);
+    int done = 0;
+    for (int64_t until = clock_now() + 100 * MILLISECOND;
+         error == MPI_SUCCESS && !done && clock_now() < until; sched_yield())
+        error = PMPI_Test(&request, &done, MPI_STATUS_IGNORE);
+    if (!done)
+        finish_collective(call, "MPI_Ibarrier", error, &request);
+}
 
-struct founding {
+/* Each rank's terms are combined by taking the largest. A complement gives the smallest. */
+enum {
+    OWN_VERSION,
+    NOT_VERSION,
+    FAILURE,
+    MAX_MESSAGE,
+    NOT_MAX_MESSAGE,
+    MAX_QUEUED,
+    NOT_MAX_QUEUED,
+    NAME_SIZE,
+    SHARES,
+    TERMS
+};
+
+struct bootstrap {
     MPI_Comm comm; /* the duplicate */
     mfut_rpc_options options;
     size_t name_size;
+    bool wants_shared_memory;
     struct roster roster;
     int code; /* this rank's failure, which the next agreement spreads */
     int64_t terms[TERMS];
 };
 
 /* All ranks go on or all fail, so that none waits for one that has given up. */
-static int agree(struct founding *founding)
+static int agree(struct bootstrap *bootstrap)
 {
-    size_t most = founding->roster.max_message;
-    int64_t *terms = founding->terms;
+    const struct limits *limits = &bootstrap->roster.limits;
+    int64_t *terms = bootstrap->terms;
     terms[OWN_VERSION] = mfi_wire_version;
     terms[NOT_VERSION] = ~terms[OWN_VERSION];
     terms[FAILURE] =
-        founding->code ? (int64_t)founding->roster.rank << 32 | (uint32_t)founding->code : 0;
-    terms[MAX_MESSAGE] = most > INT64_MAX ? INT64_MAX : (int64_t)most;
+        bootstrap->code ? (int64_t)bootstrap->roster.rank << 32 | (uint32_t)bootstrap->code : 0;
+    terms[MAX_MESSAGE] = (int64_t)limits->max_message;
     terms[NOT_MAX_MESSAGE] = ~terms[MAX_MESSAGE];
-    terms[NAME_SIZE] = (int64_t)founding->name_size;
+    terms[MAX_QUEUED] = (int64_t)limits->max_queued_bytes;
+    terms[NOT_MAX_QUEUED] = ~terms[MAX_QUEUED];
+    terms[SHARES] = bootstrap->wants_shared_memory;
+    terms[NAME_SIZE] = (int64_t)bootstrap->name_size;
 
-    char *why = founding->code ? strdup(mfut_last_error()) : NULL; /* waiting runs callbacks */
+    char *why = bootstrap->code ? strdup(mfut_last_error()) : NULL; /* waiting runs callbacks */
     MPI_Request request = MPI_REQUEST_NULL;
     int code = finish_collective(
         "mfut_rpc_create", "MPI_Iallreduce",
-        MPI_Iallreduce(MPI_IN_PLACE, terms, TERMS, MPI_INT64_T, MPI_MAX, founding->comm, &request),
+        MPI_Iallreduce(MPI_IN_PLACE, terms, TERMS, MPI_INT64_T, MPI_MAX, bootstrap->comm, &request),
         &request);
-    if (founding->code)
-        code = fail(founding->code, "%s", why ? why : mfut_strerror(founding->code));
+    if (bootstrap->code)
+        code = fail(bootstrap->code, "%s", why ? why : mfut_strerror(bootstrap->code));
     free(why);
     if (code)
         return code;
@@ -93,113 +126,95 @@ static int agree(struct founding *founding)
                 : 0;
 }
 
-static int read_options(struct founding *founding, const mfut_rpc_options *given,
+static uint64_t limit_of(size_t given, size_t by_default)
+{
+    return !given ? by_default : given > PTRDIFF_MAX ? PTRDIFF_MAX : given;
+}
+
+static int read_options(struct bootstrap *bootstrap, const mfut_rpc_options *given,
                         mfut_rpc *const *rpc)
 {
     const char *call = "mfut_rpc_create";
-    mfut_rpc_options *options = &founding->options;
+    mfut_rpc_options *options = &bootstrap->options;
     if (!rpc)
         return fail_null(call, "the place for the new rpc");
     int code = mfi_read_options(call, given, options, sizeof *options);
     if (!code)
         code = check_seconds(call, options->timeout);
     if (!code && options->name)
-        code = mfi_rpc_check_name(call, "the worker's name", options->name, &founding->name_size);
-    founding->roster.timeout = options->timeout > 0 ? options->timeout : DEFAULT_TIMEOUT;
-    founding->roster.max_message =
-        options->max_message ? options->max_message : DEFAULT_MAX_MESSAGE;
-    return code;
-}
-
-static const char *name_of(const struct roster *roster, int rank)
-{
-    return roster->names ? roster->names + (size_t)rank * roster->name_room : "";
-}
-
-/* The rank that has this name by default, or -1. */
-static int rank_by_default(const struct roster *roster, const char *name)
-{
-    static const char prefix[] = "worker";
-    char spelled[sizeof prefix + 3 * sizeof(long)];
-    if (strncmp(name, prefix, sizeof prefix - 1) != 0)
-        return -1;
-    long rank = strtol(name + sizeof prefix - 1, NULL, 10);
-    (void)snprintf(spelled, sizeof spelled, "%s%ld", prefix, rank);
-    if (rank < 0 || rank >= roster->size || strcmp(spelled, name) != 0)
-        return -1;
-    return name_of(roster, (int)rank)[0] ? -1 : (int)rank;
-}
-
-/* The first rank other than `except` that has this name, or -1. */
-static int find_name(const struct roster *roster, const char *name, int except)
-{
-    for (int rank = 0; roster->names && name[0] && rank < roster->size; rank++)
-        if (rank != except && strcmp(name_of(roster, rank), name) == 0)
-            return rank;
-    return rank_by_default(roster, name);
+        code = mfi_rpc_check_name(call, "the worker's name", options->name, &bootstrap->name_size);
+    bootstrap->roster.timeout = options->timeout > 0 ? options->timeout : DEFAULT_TIMEOUT;
+    bootstrap->roster.limits =
+        (struct limits){limit_of(options->max_message, DEFAULT_MAX_MESSAGE),
+                        limit_of(options->max_queued_bytes, DEFAULT_MAX_QUEUED_BYTES)};
+    return code ? code
+                : mfi_blame_environment(
+                      mfi_read_switch(call, "MFUT_RPC_SHM", &bootstrap->wants_shared_memory));
 }
 
 /* Lists of all ranks are kept only if the ranks differ. */
-static int allocate_lists(struct founding *founding)
+static int allocate_lists(struct bootstrap *bootstrap)
 {
-    struct roster *roster = &founding->roster;
-    bool limits = founding->terms[MAX_MESSAGE] != ~founding->terms[NOT_MAX_MESSAGE];
-    roster->name_room = (size_t)founding->terms[NAME_SIZE] + 1;
-    roster->max_messages = limits ? calloc((size_t)roster->size, sizeof(uint64_t)) : NULL;
+    struct roster *roster = &bootstrap->roster;
+    bool limits = bootstrap->terms[MAX_MESSAGE] != ~bootstrap->terms[NOT_MAX_MESSAGE] ||
+                  bootstrap->terms[MAX_QUEUED] != ~bootstrap->terms[NOT_MAX_QUEUED];
+    roster->name_room = (size_t)bootstrap->terms[NAME_SIZE] + 1;
+    roster->all_limits = limits ? calloc((size_t)roster->size, sizeof(struct limits)) : NULL;
     roster->names = roster->name_room > 1 ? calloc((size_t)roster->size, roster->name_room) : NULL;
-    if ((limits && !roster->max_messages) || (roster->name_room > 1 && !roster->names))
+    if ((limits && !roster->all_limits) || (roster->name_room > 1 && !roster->names))
         return fail_nomem("mfut_rpc_create");
     if (limits)
-        roster->max_messages[roster->rank] = roster->max_message;
-    if (roster->names && founding->name_size)
-        memcpy(roster->names + (size_t)roster->rank * roster->name_room, founding->options.name,
-               founding->name_size);
+        roster->all_limits[roster->rank] = roster->limits;
+    if (roster->names && bootstrap->name_size)
+        memcpy(roster->names + (size_t)roster->rank * roster->name_room, bootstrap->options.name,
+               bootstrap->name_size);
     return 0;
 }
 
-static int gather(const struct founding *founding, void *list, size_t each)
+static int gather(const struct bootstrap *bootstrap, void *list, size_t each)
 {
     MPI_Request request = MPI_REQUEST_NULL;
     if (!list)
         return 0;
     return finish_collective("mfut_rpc_create", "MPI_Iallgather",
                              MPI_Iallgather(MPI_IN_PLACE, 0, MPI_DATATYPE_NULL, list, (int)each,
-                                            MPI_BYTE, founding->comm, &request),
+                                            MPI_BYTE, bootstrap->comm, &request),
                              &request);
 }
 
-static int fill_roster(struct founding *founding)
+static int fill_roster(struct bootstrap *bootstrap)
 {
-    struct roster *roster = &founding->roster;
-    int code = agree(founding);
+    struct roster *roster = &bootstrap->roster;
+    int code = agree(bootstrap);
     if (code)
         return code;
-    founding->code = allocate_lists(founding);
-    code = agree(founding);
+    bootstrap->code = allocate_lists(bootstrap);
+    code = agree(bootstrap);
     if (!code)
-        code = gather(founding, roster->max_messages, sizeof(uint64_t));
-    return code ? code : gather(founding, roster->names, roster->name_room);
+        code = gather(bootstrap, roster->all_limits, sizeof(struct limits));
+    return code ? code : gather(bootstrap, roster->names, roster->name_room);
 }
 
-static int open_endpoint(struct founding *founding, mfut_rpc **rpc)
+static int open_endpoint(struct bootstrap *bootstrap, mfut_rpc **rpc)
 {
-    const struct roster *roster = &founding->roster;
-    int twin = find_name(roster, name_of(roster, roster->rank), roster->rank);
+    const struct roster *roster = &bootstrap->roster;
+    int twin = mfi_roster_find(roster, given_name(roster, roster->rank), roster->rank);
     if (twin >= 0)
         return fail(MFUT_ERR_ARG,
                     "mfut_rpc_create: rank %d has the name \"%s\" too; give each rank its own",
-                    twin, name_of(roster, roster->rank));
-    struct mpi_transport *transport = mfi_mpi_transport_create();
-    *rpc = transport ? mfi_rpc_open(&transport->transport, roster) : NULL;
+                    twin, given_name(roster, roster->rank));
+    struct mpi_network *network = mfi_mpi_network_create(bootstrap->comm);
+    *rpc = network ? mfi_rpc_open(&network->network, roster) : NULL;
     if (!*rpc) {
-        free(transport);
+        if (network)
+            network->network.type->dispose(&network->network);
         return fail_nomem("mfut_rpc_create");
     }
-    transport->comm = founding->comm;
+    network->frees_comm = true;
     return 0;
 }
 
-static int duplicate(MPI_Comm comm, struct founding *founding)
+static int duplicate(MPI_Comm comm, struct bootstrap *bootstrap)
 {
     const char *call = "mfut_rpc_create";
     int inter = 0;
@@ -210,57 +225,46 @@ static int duplicate(MPI_Comm comm, struct founding *founding)
         return fail(MFUT_ERR_ARG,
                     "%s: comm is null or an inter-communicator; give an intra-communicator", call);
     MPI_Request request = MPI_REQUEST_NULL;
-    code = finish_collective(call, "MPI_Comm_idup", MPI_Comm_idup(comm, &founding->comm, &request),
+    code = finish_collective(call, "MPI_Comm_idup", MPI_Comm_idup(comm, &bootstrap->comm, &request),
                              &request);
     if (code)
         return code;
-    MPI_Comm_set_errhandler(founding->comm, MPI_ERRORS_RETURN);
-    MPI_Comm_rank(founding->comm, &founding->roster.rank);
-    MPI_Comm_size(founding->comm, &founding->roster.size);
+    MPI_Comm_set_errhandler(bootstrap->comm, MPI_ERRORS_RETURN);
+    MPI_Comm_rank(bootstrap->comm, &bootstrap->roster.rank);
+    MPI_Comm_size(bootstrap->comm, &bootstrap->roster.size);
     return 0;
 }
 
 int mfut_rpc_create(MPI_Comm comm, const mfut_rpc_options *options, mfut_rpc **rpc)
 {
-    struct founding founding = {.comm = MPI_COMM_NULL};
+    struct bootstrap bootstrap = {.comm = MPI_COMM_NULL};
     mfut_rpc *made = NULL;
     if (rpc)
         *rpc = NULL;
-    int code = duplicate(comm, &founding);
+    int code = duplicate(comm, &bootstrap);
     if (code)
         return code;
-    founding.code = read_options(&founding, options, rpc);
-    code = fill_roster(&founding);
+    bootstrap.code = read_options(&bootstrap, options, rpc);
+    code = fill_roster(&bootstrap);
     if (!code) {
-        founding.code = open_endpoint(&founding, &made);
-        code = agree(&founding);
+        bootstrap.code = open_endpoint(&bootstrap, &made);
+        code = agree(&bootstrap);
+    }
+    if (!code && made && bootstrap.terms[SHARES] && bootstrap.roster.size > 1) {
+        gather_for_blocking_call(__func__, bootstrap.comm);
+        mfi_mpi_network_share_memory(mpi_network_of(made->channel.network),
+                                     bootstrap.wants_shared_memory);
     }
     if (!code && rpc) {
         *rpc = made;
     } else if (made) {
         mfi_rpc_close(made, NULL);
     } else {
-        MPI_Comm_free(&founding.comm);
-        free(founding.roster.max_messages);
-        free(founding.roster.names);
+        MPI_Comm_free(&bootstrap.comm);
+        free(bootstrap.roster.all_limits);
+        free(bootstrap.roster.names);
     }
     return code;
-}
-
-int mfut_rpc_rank_of(const mfut_rpc *rpc, const char *worker, int *rank)
-{
-    if (!rpc || !worker || !rank)
-        return fail_null(__func__, !rpc      ? "the rpc"
-                                   : !worker ? "the worker's name"
-                                             : "the place for the rank");
-    int code = mfi_rpc_check_state(__func__, rpc, ENDPOINT_CREATED);
-    if (code)
-        return code;
-    int found = find_name(&rpc->roster, worker, -1);
-    if (found < 0)
-        return fail(MFUT_ERR_NOT_FOUND, "%s: no rank has the name \"%s\"", __func__, worker);
-    *rank = found;
-    return 0;
 }
 
 static int check_collective(const char *call, const mfut_rpc *rpc, int (*check)(const char *call))
@@ -268,7 +272,7 @@ static int check_collective(const char *call, const mfut_rpc *rpc, int (*check)(
     if (!rpc)
         return fail_null(call, "the rpc");
     int code = require_driving_thread(call, check);
-    return code ? code : mfi_rpc_check_state(call, rpc, ENDPOINT_CREATED);
+    return code ? code : rpc_check_state(call, rpc, ENDPOINT_CREATED);
 }
 
 int mfut_rpc_start(mfut_rpc *rpc)
@@ -279,10 +283,10 @@ int mfut_rpc_start(mfut_rpc *rpc)
     enum endpoint_state created = ENDPOINT_CREATED;
     if (!atomic_compare_exchange_strong(&rpc->state, &created, ENDPOINT_STARTING))
         return fail(MFUT_ERR_STATE, "%s: the rpc has already been started", __func__);
-    struct mpi_transport *transport = mpi_transport_of(rpc->transport);
+    struct mpi_network *network = mpi_network_of(rpc->channel.network);
     MPI_Request request = MPI_REQUEST_NULL;
-    transport->is_quiet = false;
-    code = finish_collective(__func__, "MPI_Ibarrier", MPI_Ibarrier(transport->comm, &request),
+    network->frees_comm = false;
+    code = finish_collective(__func__, "MPI_Ibarrier", MPI_Ibarrier(network->comm, &request),
                              &request);
     if (code)
         atomic_store(&rpc->state, ENDPOINT_CREATED);
@@ -291,6 +295,8 @@ int mfut_rpc_start(mfut_rpc *rpc)
     return code;
 }
 
+/* Without quiet, packets may still come. They must not reach the next communicator that MPI makes,
+ * so then this one keeps its context. */
 static int shut_down(const char *call, mfut_rpc *rpc, mfut_rpc_stats *last)
 {
     int code = check_collective(call, rpc, check_not_in_callback);
@@ -301,9 +307,20 @@ static int shut_down(const char *call, mfut_rpc *rpc, mfut_rpc_stats *last)
     mfut_future *done = future_of_type(&type);
     if (!done)
         return fail_nomem(call);
+    struct mpi_network *network = mpi_network_of(rpc->channel.network);
+    MPI_Comm comm = network->comm;
+    MPI_Win window = network->node.window;
+    bool may_have_windows = network->has_tried_sharing;
+    network->frees_comm = false;
     mfi_rpc_begin_shutdown(rpc, done, &done);
-    mpi_transport_of(rpc->transport)->is_quiet = mfut_wait(done) == 0;
+    bool is_quiet = mfut_wait(done) == 0;
     mfi_rpc_close(rpc, last);
+    if (is_quiet && may_have_windows)
+        gather_for_blocking_call(call, comm);
+    if (is_quiet && window != MPI_WIN_NULL)
+        PMPI_Win_free(&window);
+    if (is_quiet)
+        PMPI_Comm_free(&comm);
     code = mfut_wait(done); /* destructors may have changed the last error */
     mfut_release(done);
     return code;

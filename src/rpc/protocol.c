@@ -2,26 +2,27 @@
 
 #include <stdlib.h>
 
-/* A note to send, or a member of a table: a fork of `rref`, a child of `rref`, or an early note. */
-struct slip {
+/* A control message to send, or a member of a table: a fork of `rref`, a child of `rref`, or an
+ * early control message. */
+struct entry {
     struct keyed keyed;
-    struct slip *next;
+    struct entry *next;
     struct mfut_rref *rref;
     uint32_t to;
-    struct note note;
+    struct control control;
 };
 
-enum { SLIPS_PER_EVENT = 3, SPARES_KEPT = 256 };
+enum { ENTRIES_PER_EVENT = 3, SPARES_KEPT = 256 };
 
-static void recycle_slip(struct protocol *protocol, struct slip *slip)
+static void recycle_entry(struct protocol *protocol, struct entry *entry)
 {
-    if (!slip || protocol->spare_slip_count >= (size_t)SLIPS_PER_EVENT * SPARES_KEPT) {
-        free(slip);
+    if (!entry || protocol->spare_entry_count >= (size_t)ENTRIES_PER_EVENT * SPARES_KEPT) {
+        free(entry);
         return;
     }
-    slip->next = protocol->spare_slips;
-    protocol->spare_slips = slip;
-    protocol->spare_slip_count++;
+    entry->next = protocol->spare_entries;
+    protocol->spare_entries = entry;
+    protocol->spare_entry_count++;
 }
 
 static void keep_record(struct protocol *protocol, struct mfut_rref *record)
@@ -31,12 +32,12 @@ static void keep_record(struct protocol *protocol, struct mfut_rref *record)
     protocol->spare_record_count++;
 }
 
-static struct slip *new_slip(struct protocol *protocol)
+static struct entry *new_entry(struct protocol *protocol)
 {
-    struct slip *slip = protocol->spare_slips;
-    protocol->spare_slips = slip->next;
-    protocol->spare_slip_count--;
-    return slip;
+    struct entry *entry = protocol->spare_entries;
+    protocol->spare_entries = entry->next;
+    protocol->spare_entry_count--;
+    return entry;
 }
 
 static struct mfut_rref *take_record(struct protocol *protocol)
@@ -49,8 +50,8 @@ static struct mfut_rref *take_record(struct protocol *protocol)
 
 static void shed_spares(struct protocol *protocol, size_t events)
 {
-    while (protocol->spare_slip_count > SLIPS_PER_EVENT * events)
-        free(new_slip(protocol));
+    while (protocol->spare_entry_count > ENTRIES_PER_EVENT * events)
+        free(new_entry(protocol));
     while (protocol->spare_record_count > events)
         free(take_record(protocol));
 }
@@ -59,12 +60,13 @@ static void shed_spares(struct protocol *protocol, size_t events)
 bool mfi_protocol_reserve(struct protocol *protocol, size_t events)
 {
     shed_spares(protocol, events + SPARES_KEPT);
-    for (; protocol->spare_slip_count < SLIPS_PER_EVENT * events; protocol->spare_slip_count++) {
-        struct slip *slip = malloc(sizeof *slip);
-        if (!slip)
+    for (; protocol->spare_entry_count < ENTRIES_PER_EVENT * events;
+         protocol->spare_entry_count++) {
+        struct entry *entry = malloc(sizeof *entry);
+        if (!entry)
             return false;
-        slip->next = protocol->spare_slips;
-        protocol->spare_slips = slip;
+        entry->next = protocol->spare_entries;
+        protocol->spare_entries = entry;
     }
     while (protocol->spare_record_count < events) {
         struct mfut_rref *record = malloc(sizeof *record);
@@ -100,58 +102,58 @@ static void free_record(struct mfut_rref *rref)
         free(rref);
 }
 
-static struct slip *new_note(struct protocol *protocol, uint32_t to, enum note_kind kind,
-                             struct id fork)
+static struct entry *new_control(struct protocol *protocol, uint32_t to, enum control_kind kind,
+                                 struct id fork)
 {
-    struct slip *slip = new_slip(protocol);
-    slip->to = to;
-    slip->note = (struct note){.kind = kind, .fork = fork};
-    return slip;
+    struct entry *entry = new_entry(protocol);
+    entry->to = to;
+    entry->control = (struct control){.kind = kind, .fork = fork};
+    return entry;
 }
 
-static void post(struct protocol *protocol, struct slip *note)
+static void post(struct protocol *protocol, struct entry *control)
 {
-    note->next = NULL;
-    *(protocol->first_note ? &protocol->last_note->next : &protocol->first_note) = note;
-    protocol->last_note = note;
+    control->next = NULL;
+    *(protocol->first_control ? &protocol->last_control->next : &protocol->first_control) = control;
+    protocol->last_control = control;
 }
 
-const struct note *mfi_protocol_next_note(const struct protocol *protocol, uint32_t *rank)
+const struct control *mfi_protocol_next_control(const struct protocol *protocol, uint32_t *rank)
 {
-    if (!protocol->first_note)
+    if (!protocol->first_control)
         return NULL;
-    *rank = protocol->first_note->to;
-    return &protocol->first_note->note;
+    *rank = protocol->first_control->to;
+    return &protocol->first_control->control;
 }
 
-uint64_t mfi_protocol_take_note(struct protocol *protocol, struct channel *channel)
+uint64_t mfi_protocol_take_control(struct protocol *protocol, struct sequence *sequence)
 {
-    struct slip *note = protocol->first_note;
-    protocol->first_note = note->next;
-    recycle_slip(protocol, note);
-    return channel->sent++;
+    struct entry *control = protocol->first_control;
+    protocol->first_control = control->next;
+    recycle_entry(protocol, control);
+    return sequence->sent++;
 }
 
-static void list_slip(struct protocol *protocol, struct table *table, struct id id,
-                      struct mfut_rref *rref)
+static void list_entry(struct protocol *protocol, struct table *table, struct id id,
+                       struct mfut_rref *rref)
 {
-    struct slip *slip = new_slip(protocol);
-    slip->keyed.id = id;
-    slip->rref = rref;
-    mfi_table_add(table, &slip->keyed);
+    struct entry *entry = new_entry(protocol);
+    entry->keyed.id = id;
+    entry->rref = rref;
+    mfi_table_add(table, &entry->keyed);
 }
 
-/* False if there is no such slip. Otherwise *rref is what it was for. */
-static bool unlist_slip(struct protocol *protocol, struct table *table, struct id id,
-                        struct mfut_rref **rref)
+/* False if there is no such entry. Otherwise *rref is what it was for. */
+static bool unlist_entry(struct protocol *protocol, struct table *table, struct id id,
+                         struct mfut_rref **rref)
 {
     struct keyed *found = mfi_table_find(table, id, NULL);
     if (!found)
         return false;
     mfi_table_remove(table, found);
-    struct slip *slip = container_of(found, struct slip, keyed);
-    *rref = slip->rref;
-    recycle_slip(protocol, slip);
+    struct entry *entry = container_of(found, struct entry, keyed);
+    *rref = entry->rref;
+    recycle_entry(protocol, entry);
     return true;
 }
 
@@ -221,7 +223,7 @@ struct mfut_rref *mfi_protocol_own(struct protocol *protocol, void *content)
 static struct mfut_rref *new_handle(struct protocol *protocol, struct fork fork, bool confirmed)
 {
     struct mfut_rref *rref = new_record(protocol, &protocol->handles, fork);
-    rref->deletion = new_note(protocol, fork.owner, NOTE_DELETE, fork.id);
+    rref->deletion = new_control(protocol, fork.owner, CONTROL_DELETE, fork.id);
     atomic_init(&rref->confirmed, confirmed);
     protocol->unconfirmed += !confirmed;
     return rref;
@@ -238,14 +240,14 @@ struct mfut_rref *mfi_protocol_request(struct protocol *protocol, uint32_t owner
 
 static void record_fork(struct mfut_rref *value, struct id fork)
 {
-    list_slip(value->protocol, &value->protocol->forks, fork, value);
+    list_entry(value->protocol, &value->protocol->forks, fork, value);
     value->forks++;
 }
 
 static bool forget_fork(struct protocol *protocol, struct id fork)
 {
     struct mfut_rref *value = NULL;
-    if (!unlist_slip(protocol, &protocol->forks, fork, &value))
+    if (!unlist_entry(protocol, &protocol->forks, fork, &value))
         return false;
     value->forks--;
     drop_if_unused(value);
@@ -255,7 +257,7 @@ static bool forget_fork(struct protocol *protocol, struct id fork)
 static void confirm_fork(struct mfut_rref *value, struct id fork, uint32_t holder)
 {
     record_fork(value, fork);
-    post(value->protocol, new_note(value->protocol, holder, NOTE_CONFIRM, fork));
+    post(value->protocol, new_control(value->protocol, holder, CONTROL_CONFIRM, fork));
 }
 
 bool mfi_protocol_create(struct mfut_rref *value)
@@ -271,7 +273,7 @@ bool mfi_protocol_create(struct mfut_rref *value)
 /* Until the owner knows of the child, only its parent keeps the value alive. */
 static void hold_for_child(struct mfut_rref *parent, struct id child)
 {
-    list_slip(parent->protocol, &parent->protocol->children, child, parent);
+    list_entry(parent->protocol, &parent->protocol->children, child, parent);
     parent->references++;
 }
 
@@ -292,15 +294,15 @@ struct mfut_rref *mfi_protocol_import(struct protocol *protocol, uint32_t sender
         if (sender == protocol->rank)
             forget_fork(protocol, fork.id);
         else
-            post(protocol, new_note(protocol, sender, NOTE_CHILD_ACCEPT, fork.id));
+            post(protocol, new_control(protocol, sender, CONTROL_CHILD_ACCEPT, fork.id));
         return value;
     }
     struct mfut_rref *rref = new_handle(protocol, fork, sender == fork.owner);
     if (sender != fork.owner) {
-        struct slip *request = new_note(protocol, fork.owner, NOTE_FORK_REQUEST, fork.id);
-        request->note.value = fork.value;
+        struct entry *request = new_control(protocol, fork.owner, CONTROL_FORK_REQUEST, fork.id);
+        request->control.value = fork.value;
         post(protocol, request);
-        rref->acceptance = new_note(protocol, sender, NOTE_CHILD_ACCEPT, fork.id);
+        rref->acceptance = new_control(protocol, sender, CONTROL_CHILD_ACCEPT, fork.id);
     }
     return rref;
 }
@@ -323,52 +325,52 @@ static bool hear_confirmation(struct protocol *protocol, uint32_t sender, struct
     return true;
 }
 
-/* A repeated fork request would bring a deleted fork back for good, so no note may count twice.
- * This remembers only as many notes as have overtaken the oldest missing one. */
-static bool is_news(struct protocol *protocol, struct channel *channel, struct id note)
+/* A repeated fork request would bring a deleted fork back for good, so no control message may count
+ * twice. This remembers only as many control messages as have overtaken the oldest missing one. */
+static bool is_news(struct protocol *protocol, struct sequence *sequence, struct id control)
 {
-    if (note.number < channel->heard || mfi_table_find(&protocol->early, note, NULL))
+    if (control.number < sequence->heard || mfi_table_find(&protocol->early, control, NULL))
         return false;
-    if (note.number > channel->heard) {
-        list_slip(protocol, &protocol->early, note, NULL);
+    if (control.number > sequence->heard) {
+        list_entry(protocol, &protocol->early, control, NULL);
         return true;
     }
     struct mfut_rref *none = NULL;
     do
-        note.number = ++channel->heard;
-    while (unlist_slip(protocol, &protocol->early, note, &none));
+        control.number = ++sequence->heard;
+    while (unlist_entry(protocol, &protocol->early, control, &none));
     return true;
 }
 
-bool mfi_protocol_hear(struct protocol *protocol, struct channel *channel, uint32_t sender,
-                       uint64_t sequence, const struct note *note)
+bool mfi_protocol_hear(struct protocol *protocol, struct sequence *sequence, uint32_t sender,
+                       uint64_t number, const struct control *control)
 {
-    if (!is_news(protocol, channel, (struct id){sequence, sender}))
+    if (!is_news(protocol, sequence, (struct id){number, sender}))
         return true;
-    if (note->kind == NOTE_CONFIRM)
-        return hear_confirmation(protocol, sender, note->fork);
-    if (note->kind == NOTE_DELETE)
-        return forget_fork(protocol, note->fork);
+    if (control->kind == CONTROL_CONFIRM)
+        return hear_confirmation(protocol, sender, control->fork);
+    if (control->kind == CONTROL_DELETE)
+        return forget_fork(protocol, control->fork);
 
     struct mfut_rref *rref = NULL;
-    if (note->kind == NOTE_FORK_REQUEST) {
-        rref = mfi_protocol_find(protocol, note->value);
-        confirm_fork(rref, note->fork, sender);
-    } else if (!unlist_slip(protocol, &protocol->children, note->fork, &rref)) {
+    if (control->kind == CONTROL_FORK_REQUEST) {
+        rref = mfi_protocol_find(protocol, control->value);
+        confirm_fork(rref, control->fork, sender);
+    } else if (!unlist_entry(protocol, &protocol->children, control->fork, &rref)) {
         return false;
     }
     mfi_protocol_release(rref);
     return true;
 }
 
-static void free_slips(struct table *table, bool they_hold)
+static void free_entries(struct table *table, bool they_hold)
 {
     for (struct keyed *item = mfi_table_take_all(table), *next; item; item = next) {
-        struct slip *slip = container_of(item, struct slip, keyed);
+        struct entry *entry = container_of(item, struct entry, keyed);
         next = item->next;
         if (they_hold)
-            slip->rref->references--;
-        free(slip);
+            entry->rref->references--;
+        free(entry);
     }
 }
 
@@ -392,13 +394,13 @@ static void unlist_records(struct protocol *protocol, struct table *table)
 
 void mfi_protocol_close(struct protocol *protocol)
 {
-    free_slips(&protocol->children, true);
-    free_slips(&protocol->forks, false);
-    free_slips(&protocol->early, false);
+    free_entries(&protocol->children, true);
+    free_entries(&protocol->forks, false);
+    free_entries(&protocol->early, false);
     unlist_records(protocol, &protocol->values);
     unlist_records(protocol, &protocol->handles);
-    while (protocol->first_note)
-        mfi_protocol_take_note(protocol, &(struct channel){0});
+    while (protocol->first_control)
+        mfi_protocol_take_control(protocol, &(struct sequence){0});
     shed_spares(protocol, 0);
     protocol->unconfirmed = 0;
 }

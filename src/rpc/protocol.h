@@ -1,6 +1,7 @@
 /* One rank's part of the reference protocol, as a state machine. It knows nothing of MPI, futures
- * or threads: events come in through these functions, and notes to other ranks pile up until they
- * are taken. Notes may be delayed, reordered and repeated. docs/rpc-protocol.md has the reasoning.
+ * or threads: events come in through these functions, and control messages to other ranks pile up
+ * until they are taken. Control messages may be delayed, reordered and repeated.
+ * docs/rpc-protocol.md has the reasoning.
  *
  * No event can fail, because the memory that it needs is reserved first. */
 #ifndef MFUT_RPC_PROTOCOL_H
@@ -10,10 +11,16 @@
 
 #include <stdatomic.h>
 
-enum note_kind { NOTE_FORK_REQUEST, NOTE_CONFIRM, NOTE_CHILD_ACCEPT, NOTE_DELETE, NOTE_KINDS };
+enum control_kind {
+    CONTROL_FORK_REQUEST,
+    CONTROL_CONFIRM,
+    CONTROL_CHILD_ACCEPT,
+    CONTROL_DELETE,
+    CONTROL_KINDS
+};
 
-struct note {
-    enum note_kind kind;
+struct control {
+    enum control_kind kind;
     struct id fork, value;
 };
 
@@ -23,13 +30,14 @@ struct fork {
     struct id value, id;
 };
 
-/* What two ranks keep so that each note counts once. Zero at first. */
-struct channel {
+/* What two ranks keep so that each control message counts once. Zero at first. */
+struct sequence {
     uint64_t sent;
-    uint64_t heard; /* all notes below this have been; those above it that have are in a table */
+    uint64_t heard; /* all control messages below this have been; those above it that have are in a
+                       table */
 };
 
-struct slip;
+struct entry;
 
 /* On the owner there is one for each value. Elsewhere there is one for each fork. */
 struct mfut_rref {
@@ -42,7 +50,7 @@ struct mfut_rref {
     bool listed;           /* false once the protocol has closed */
     size_t references;     /* the host's, and one for each child not yet accepted */
     size_t forks;          /* on the owner */
-    struct slip *acceptance, *deletion; /* notes that a fork will owe */
+    struct entry *acceptance, *deletion; /* control messages that a fork will owe */
     void *waiter;   /* the host's: told once the fork is confirmed, or on closing */
     void *content;  /* the host's: the value, on the owner */
     bool lent;      /* the host's: the content came from the application */
@@ -63,13 +71,13 @@ struct protocol {
     struct table forks;    /* of those: the set that keeps each alive */
     struct table handles;  /* forks held here */
     struct table children; /* forks that were sent on, and whose parents stay alive for them */
-    struct table early;    /* notes heard ahead of their turn */
+    struct table early;    /* control messages heard ahead of their turn */
     size_t unconfirmed;
     size_t records; /* every mfut_rref not yet freed, also after closing */
-    struct slip *first_note, *last_note;
-    struct slip *spare_slips;
+    struct entry *first_control, *last_control;
+    struct entry *spare_entries;
     struct mfut_rref *spare_records;
-    size_t spare_slip_count, spare_record_count;
+    size_t spare_entry_count, spare_record_count;
 };
 
 /* Makes sure that the next `events` can be handled. Only a release needs no such call. */
@@ -105,13 +113,13 @@ struct mfut_rref *mfi_protocol_import(struct protocol *protocol, uint32_t sender
 
 void mfi_protocol_release(struct mfut_rref *rref);
 
-/* False if the note makes no sense, in which case it is ignored. */
-bool mfi_protocol_hear(struct protocol *protocol, struct channel *channel, uint32_t sender,
-                       uint64_t sequence, const struct note *note);
+/* False if the control message makes no sense, in which case it is ignored. */
+bool mfi_protocol_hear(struct protocol *protocol, struct sequence *sequence, uint32_t sender,
+                       uint64_t number, const struct control *control);
 
-/* The oldest note waiting to be sent, or NULL. Taking it gives its sequence number. */
-const struct note *mfi_protocol_next_note(const struct protocol *protocol, uint32_t *rank);
-uint64_t mfi_protocol_take_note(struct protocol *protocol, struct channel *channel);
+/* The oldest control message waiting to be sent, or NULL. Taking it gives its sequence number. */
+const struct control *mfi_protocol_next_control(const struct protocol *protocol, uint32_t *rank);
+uint64_t mfi_protocol_take_control(struct protocol *protocol, struct sequence *sequence);
 
 /* Lets go of every value, and frees all but the records that the host still refers to. */
 void mfi_protocol_close(struct protocol *protocol);

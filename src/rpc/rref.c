@@ -1,11 +1,11 @@
-/* References as the application sees them, and the values behind those that this rank owns. */
-#include "future/set.h"
-#include "rpc/arrival.h"
-#include "rpc/outbox.h"
+#include "rpc/rref.h"
 
-static void tell_arrival(void *waiter)
+#include "future/set.h"
+#include "rpc/incoming.h"
+
+static void tell_incoming(void *waiter)
 {
-    mfi_arrival_advance(waiter);
+    incoming_advance(waiter);
 }
 
 /* A promise of the library's has a handle, so that it is not abandoned before its call arrives. */
@@ -17,7 +17,7 @@ static void let_go(mfut_rref *rref)
         mfut_release(rref->content);
 }
 
-const struct protocol_host mfi_rref_host = {tell_arrival, let_go};
+const struct protocol_host mfi_rref_host = {tell_incoming, let_go};
 
 mfut_future *mfi_rref_content(mfut_rref *rref)
 {
@@ -37,7 +37,7 @@ int mfut_rref_create(mfut_rpc *rpc, mfut_future *value, mfut_rref **rref)
     rpc_lock(rpc, &deferral);
     int code = check_running(__func__);
     if (!code)
-        code = mfi_rpc_check_state(__func__, rpc, ENDPOINT_CREATED);
+        code = rpc_check_state(__func__, rpc, ENDPOINT_CREATED);
     if (!code && !mfi_protocol_reserve(&rpc->protocol, 1))
         code = fail_nomem(__func__);
     if (!code) {
@@ -69,8 +69,8 @@ void mfut_rref_release(mfut_rref *rref)
     struct dispatch_frame deferral;
     rpc_lock(rpc, &deferral);
     mfi_protocol_release(rref);
-    if (rpc->protocol.first_note && may_run_callbacks())
-        mfi_rpc_flush(rpc);
+    if (rpc->protocol.first_control && may_run_callbacks())
+        mfi_outbox_flush(&rpc->channel);
     rpc_unlock(rpc, &deferral);
 }
 
@@ -94,7 +94,7 @@ int mfut_rref_local(mfut_rref *rref, mfut_future **value)
     mfut_rpc *rpc = rpc_of(rref);
     struct dispatch_frame deferral;
     rpc_lock(rpc, &deferral);
-    int code = mfi_rpc_check_state(__func__, rpc, ENDPOINT_CREATED);
+    int code = rpc_check_state(__func__, rpc, ENDPOINT_CREATED);
     if (!code && rref->owner != rpc->protocol.rank)
         code = fail(MFUT_ERR_STATE, "%s: the owner is rank %d, not this one; use mfut_rref_to_here",
                     __func__, (int)rref->owner);

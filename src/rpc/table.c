@@ -37,6 +37,13 @@ static void link_item(struct table *table, struct keyed *item)
     table->count++;
 }
 
+void mfi_table_visit(struct table *table, void (*visit)(struct keyed *item, void *arg), void *arg)
+{
+    for (size_t i = 0; i < size_of(table); i++)
+        for (struct keyed *item = buckets_of(table)[i]; item; item = item->next)
+            visit(item, arg);
+}
+
 struct keyed *mfi_table_take_all(struct table *table)
 {
     struct keyed *all = NULL;

@@ -33,6 +33,9 @@ struct keyed *mfi_table_find(struct table *table, struct id id, const struct key
 void mfi_table_add(struct table *table, struct keyed *item);
 void mfi_table_remove(struct table *table, struct keyed *item);
 
+/* The function may not change the table. */
+void mfi_table_visit(struct table *table, void (*visit)(struct keyed *item, void *arg), void *arg);
+
 /* Empties the table, and gives its items, chained by `next`. */
 struct keyed *mfi_table_take_all(struct table *table);
 

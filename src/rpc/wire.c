@@ -1,75 +1,63 @@
 #include "rpc/wire.h"
 
 #include <mfut/runtime.h>
-#include <string.h>
 
 /* Weak, so that a test can play another version. */
-__attribute__((weak)) const unsigned mfi_wire_version = 1;
+__attribute__((weak)) const unsigned mfi_wire_version = 2;
 
-enum { HEADER = 4, LONGEST_NUMBER = 10, KIND_MASK = 0x7f, HAS_FORKS = 0x80 };
+enum { ID_SIZE = 12, FORK_SIZE = 4 + 2 * ID_SIZE, BULK_SIZE = 12 };
 
-static inline unsigned char *put_number(unsigned char *to, uint64_t number)
+size_t mfi_wire_length_with_parts(const struct frame *frame)
 {
-    for (; number >= 0x80; number >>= 7)
-        *to++ = (unsigned char)(number | 0x80);
-    *to = (unsigned char)number;
-    return to + 1;
+    unsigned parts = frame->parts;
+    return WIRE_HEADER + (parts & PART_EXTRA ? 8 : 0) +
+           (parts & PART_NAME ? 1 + frame->name_size : 0) + (parts & PART_IDS ? 2 * ID_SIZE : 0) +
+           (parts & PART_FORKS ? 4 + frame->fork_count * FORK_SIZE : 0) +
+           (parts & PART_BULK ? BULK_SIZE : frame->size);
+}
+
+HOT_INLINE unsigned char *put_number(unsigned char *to, uint64_t number, size_t size)
+{
+    number = htole64(number);
+    memcpy(to, &number, size);
+    return to + size;
 }
 
 static unsigned char *put_id(unsigned char *to, struct id id)
 {
-    return put_number(put_number(to, id.rank), id.number);
+    return put_number(put_number(to, id.rank, 4), id.number, 8);
 }
 
-static inline unsigned char *put_bytes(unsigned char *to, const void *bytes, size_t size)
+static unsigned char *put_bytes(unsigned char *to, const void *bytes, size_t size)
 {
-    to = put_number(to, size);
     if (size)
         memcpy(to, bytes, size);
     return to + size;
 }
 
-static unsigned char *put_body(unsigned char *to, const struct frame *frame, fork_source *forks,
-                               void *arg)
+void mfi_wire_encode_with_parts(const struct frame *frame, fork_source *forks, const void *arg,
+                                unsigned char *to)
 {
-    if (frame->fork_count)
-        to = put_number(to, frame->fork_count);
+    unsigned char *end = to + WIRE_HEADER;
+    if (frame->parts & PART_EXTRA)
+        end = put_number(end, frame->extra, 8);
+    if (frame->parts & PART_NAME)
+        end = put_bytes(put_number(end, frame->name_size, 1), frame->name, frame->name_size);
+    if (frame->parts & PART_IDS)
+        end = put_id(put_id(end, frame->value), frame->fork);
+    if (frame->parts & PART_FORKS)
+        end = put_number(end, frame->fork_count, 4);
     for (size_t i = 0; i < frame->fork_count; i++) {
         struct fork fork = forks(arg, i);
-        to = put_id(put_id(put_number(to, fork.owner), fork.value), fork.id);
+        end = put_id(put_id(put_number(end, fork.owner, 4), fork.value), fork.id);
     }
-    if (frame->size <= WIRE_INLINE)
-        return put_bytes(to, frame->data, frame->size);
-    return put_number(to, frame->size) + WIRE_TAG_SIZE;
-}
-
-size_t mfi_wire_encode(const struct frame *frame, fork_source *forks, void *arg, unsigned char *to)
-{
-    unsigned char *end = put_number(to + HEADER, frame->number);
-    if (frame->kind == FRAME_CALL || frame->kind == FRAME_REMOTE)
-        end = put_bytes(end, frame->name, frame->name_size);
-    if (frame_has_body(frame))
-        end = put_body(end, frame, forks, arg);
-    else if (frame->kind == FRAME_FETCH)
-        end = put_id(end, frame->value);
-    else if (frame->kind == FRAME_FAILURE)
-        end = put_bytes(put_number(end, (uint32_t)frame->code), frame->data, frame->size);
+    if (frame->parts & PART_BULK)
+        end = put_number(put_number(end, frame->size, 8), frame->tag, 4);
     else
-        end =
-            put_id(put_id(put_number(end, frame->note.kind), frame->note.fork), frame->note.value);
-
-    size_t size = (size_t)(end - to);
-    to[0] = (unsigned char)(frame->kind | (frame->fork_count ? HAS_FORKS : 0));
-    to[1] = (unsigned char)size;
-    to[2] = (unsigned char)(size >> 8);
-    to[3] = (unsigned char)(size >> 16);
-    return size;
-}
-
-void mfi_wire_set_tag(unsigned char *end_of_frame, unsigned tag)
-{
-    end_of_frame[-2] = (unsigned char)tag;
-    end_of_frame[-1] = (unsigned char)(tag >> 8);
+        end = put_bytes(end, frame->data, frame->size);
+    size_t length = (size_t)(end - to);
+    memset(end, 0, wire_round_up(length) - length);
+    wire_put_header(to, frame, length);
 }
 
 /* After a fault everything reads as zero, so one check at the end is enough. */
@@ -87,24 +75,7 @@ static uint64_t fault(struct reader *reader)
     return 0;
 }
 
-static inline uint64_t get_number(struct reader *reader, uint64_t most)
-{
-    if (reader->left && *reader->at < 0x80 && *reader->at <= most) {
-        reader->left--;
-        return *reader->at++;
-    }
-    uint64_t number = 0;
-    for (unsigned shift = 0; reader->left && shift < 7 * LONGEST_NUMBER; shift += 7) {
-        uint64_t byte = *reader->at++;
-        reader->left--;
-        number |= (byte & 0x7f) << shift;
-        if (byte < 0x80)
-            return number <= most && (shift < 63 || byte < 2) ? number : fault(reader);
-    }
-    return fault(reader);
-}
-
-static inline const unsigned char *get_bytes(struct reader *reader, size_t size)
+HOT_INLINE const unsigned char *get_bytes(struct reader *reader, size_t size)
 {
     const unsigned char *bytes = reader->at;
     if (size > reader->left) {
@@ -116,15 +87,24 @@ static inline const unsigned char *get_bytes(struct reader *reader, size_t size)
     return bytes;
 }
 
+HOT_INLINE uint64_t get_number(struct reader *reader, size_t size, uint64_t most)
+{
+    uint64_t number = 0;
+    const unsigned char *bytes = get_bytes(reader, size);
+    if (bytes)
+        memcpy(&number, bytes, size);
+    return le64toh(number) <= most ? le64toh(number) : fault(reader);
+}
+
 static uint32_t get_rank(struct reader *reader)
 {
-    return (uint32_t)get_number(reader, reader->ranks - 1);
+    return (uint32_t)get_number(reader, 4, reader->ranks - 1);
 }
 
 static struct id get_id(struct reader *reader)
 {
     uint32_t rank = get_rank(reader);
-    return (struct id){get_number(reader, UINT64_MAX), rank};
+    return (struct id){get_number(reader, 8, UINT64_MAX), rank};
 }
 
 static struct fork get_fork(struct reader *reader)
@@ -137,75 +117,87 @@ static struct fork get_fork(struct reader *reader)
 
 struct fork mfi_wire_next_fork(const unsigned char **forks)
 {
-    struct reader reader = {.at = *forks, .left = SIZE_MAX, .ranks = UINT32_MAX};
-    struct fork fork = get_fork(&reader);
-    *forks = reader.at;
-    return fork;
+    struct reader reader = {.at = *forks, .left = FORK_SIZE, .ranks = UINT32_MAX};
+    *forks += FORK_SIZE;
+    return get_fork(&reader);
 }
 
-static inline void get_body(struct reader *reader, struct frame *frame, bool has_forks)
+static void get_parts(struct reader *reader, struct frame *frame)
 {
-    frame->fork_count = has_forks ? get_number(reader, WIRE_MAX_FORKS) : 0;
+    if (frame->parts & PART_EXTRA)
+        frame->extra = get_number(reader, 8, UINT64_MAX);
+    if (frame->parts & PART_NAME) {
+        frame->name_size = get_number(reader, 1, WIRE_MAX_NAME);
+        frame->name = (const char *)get_bytes(reader, frame->name_size);
+        if (!frame->name || frame->name_size == 0 || memchr(frame->name, 0, frame->name_size))
+            fault(reader);
+    }
+    if (frame->parts & PART_IDS) {
+        frame->value = get_id(reader);
+        frame->fork = get_id(reader);
+    }
+    if (frame->parts & PART_FORKS)
+        frame->fork_count = get_number(reader, 4, WIRE_MAX_FORKS);
     frame->forks = reader->at;
     for (size_t i = 0; i < frame->fork_count && !reader->failed; i++)
         get_fork(reader);
-    frame->size = get_number(reader, PTRDIFF_MAX);
-    if (frame->size <= WIRE_INLINE) {
-        frame->data = get_bytes(reader, frame->size);
+    frame->size = reader->left;
+    frame->data = reader->at;
+    if (!(frame->parts & PART_BULK))
         return;
-    }
-    const unsigned char *tag = get_bytes(reader, WIRE_TAG_SIZE);
     frame->data = NULL;
-    frame->tag = tag ? tag[0] | (unsigned)tag[1] << 8 : 0;
-}
-
-static void get_failure(struct reader *reader, struct frame *frame)
-{
-    frame->code = (int)(uint32_t)get_number(reader, UINT32_MAX);
-    frame->size = get_number(reader, WIRE_MAX_TEXT);
-    frame->data = get_bytes(reader, frame->size);
-    if (frame->code == 0 || frame->code == MFUT_ERR_PENDING)
+    frame->size = get_number(reader, 8, PTRDIFF_MAX);
+    frame->tag = (unsigned)get_number(reader, 4, UINT32_MAX);
+    if (frame->size <= WIRE_INLINE || reader->left)
         fault(reader);
 }
 
-static void get_note(struct reader *reader, struct note *note)
+static bool makes_sense(const struct frame *frame)
 {
-    note->kind = (enum note_kind)get_number(reader, NOTE_KINDS - 1);
-    note->fork = get_id(reader);
-    note->value = get_id(reader);
+    bool has_name = frame->parts & PART_NAME;
+    int code = (int)(uint32_t)frame->extra;
+    switch (frame->kind) {
+    case FRAME_CALL:
+    case FRAME_REMOTE:
+    case FRAME_ASK:
+        return has_name == (frame->function == FUNCTION_UNKNOWN);
+    case FRAME_FUNCTION_ID:
+        return frame->function >= FIRST_FUNCTION;
+    case FRAME_FAILURE:
+        return frame->extra <= UINT32_MAX && code != 0 && code != MFUT_ERR_PENDING;
+    case FRAME_CONTROL:
+        return frame->extra < CONTROL_KINDS;
+    case FRAME_FRAGMENT:
+        return frame->number <= WIRE_MAX_FRAME && frame->extra <= frame->number &&
+               frame->size <= frame->number - frame->extra;
+    default:
+        return true;
+    }
 }
 
-/* Flattening keeps the reader in registers. */
-__attribute__((flatten)) enum decoding mfi_wire_decode(const unsigned char *bytes, size_t size,
-                                                       uint32_t ranks, struct frame *frame,
-                                                       size_t *used)
+enum decoding mfi_wire_decode_parts(struct frame *frame, uint32_t ranks)
 {
-    size_t length = size < HEADER ? 0 : bytes[1] | (size_t)bytes[2] << 8 | (size_t)bytes[3] << 16;
-    bool framed = length >= HEADER && length <= size;
-    *used = framed ? length : size;
-    if (size < HEADER)
+    enum { BODY = PART_FORKS | PART_BULK };
+    static const struct {
+        unsigned required, optional;
+        size_t most_data;
+    } rules[FRAME_KINDS] = {[FRAME_CALL] = {0, PART_EXTRA | PART_NAME | BODY, WIRE_INLINE},
+                            [FRAME_REMOTE] = {0, PART_EXTRA | PART_NAME | BODY, WIRE_INLINE},
+                            [FRAME_FETCH] = {PART_IDS, PART_EXTRA, 0},
+                            [FRAME_READY] = {PART_IDS, PART_EXTRA, 0},
+                            [FRAME_REPLY] = {0, BODY, WIRE_INLINE},
+                            [FRAME_FAILURE] = {PART_EXTRA, 0, WIRE_MAX_TEXT},
+                            [FRAME_CONTROL] = {PART_EXTRA | PART_IDS, 0, 0},
+                            [FRAME_FUNCTION_ID] = {PART_NAME, 0, 0},
+                            [FRAME_ASK] = {PART_EXTRA, PART_NAME, 0},
+                            [FRAME_FRAGMENT] = {PART_EXTRA, 0, WIRE_MAX_FRAME}};
+    if (frame->kind < FRAME_CALL || frame->kind >= FRAME_KINDS)
         return UNREADABLE_FRAME;
-    struct reader reader = {.at = bytes + HEADER, .left = *used - HEADER, .ranks = ranks};
-    unsigned kind = bytes[0] & KIND_MASK;
-    frame->number = get_number(&reader, UINT64_MAX);
-    if (kind < FRAME_CALL || kind > FRAME_NOTE || reader.failed)
-        return UNREADABLE_FRAME;
-
-    frame->kind = (enum frame_kind)kind;
-    frame->name_size = frame->fork_count = frame->size = 0;
-    if (kind == FRAME_CALL || kind == FRAME_REMOTE) {
-        frame->name_size = get_number(&reader, WIRE_MAX_NAME);
-        frame->name = (const char *)get_bytes(&reader, frame->name_size);
-    }
-    if (frame_has_body(frame))
-        get_body(&reader, frame, bytes[0] & HAS_FORKS);
-    else if (bytes[0] & HAS_FORKS)
-        fault(&reader);
-    else if (kind == FRAME_FETCH)
-        frame->value = get_id(&reader);
-    else if (kind == FRAME_FAILURE)
-        get_failure(&reader, frame);
-    else
-        get_note(&reader, &frame->note);
-    return !framed || reader.failed || reader.left ? MALFORMED_FRAME : DECODED;
+    if ((frame->parts & ~rules[frame->kind].optional) != rules[frame->kind].required)
+        return MALFORMED_FRAME;
+    struct reader reader = {.at = frame->data, .left = frame->size, .ranks = ranks};
+    frame->extra = 0;
+    get_parts(&reader, frame);
+    bool fits = frame->parts & PART_BULK || frame->size <= rules[frame->kind].most_data;
+    return !reader.failed && fits && makes_sense(frame) ? DECODED : MALFORMED_FRAME;
 }

@@ -4,6 +4,9 @@
 
 #include "rpc/protocol.h"
 
+#include <endian.h>
+#include <string.h>
+
 /* Ranks compare this when a group is created. Any change to the format raises it. */
 extern const unsigned mfi_wire_version;
 
@@ -11,60 +14,115 @@ enum frame_kind {
     FRAME_CALL = 1,
     FRAME_REMOTE,
     FRAME_FETCH,
+    FRAME_READY,
     FRAME_REPLY,
     FRAME_FAILURE,
-    FRAME_NOTE
+    FRAME_CONTROL,
+    FRAME_FUNCTION_ID,
+    FRAME_CREDIT,
+    FRAME_ASK,
+    FRAME_GRANT,
+    FRAME_DECLINE,
+    FRAME_FRAGMENT,
+    FRAME_KINDS
 };
 
+/* What may stand between a frame's header and its data, in this order. */
+enum { PART_EXTRA = 1, PART_NAME = 2, PART_IDS = 4, PART_FORKS = 8, PART_BULK = 16 };
+
 enum {
+    WIRE_HEADER = 16,
+    WIRE_ALIGNMENT = 16, /* of each frame in its packet */
     WIRE_MAX_NAME = 255,
     WIRE_MAX_FORKS = 262144,
     WIRE_MAX_TEXT = 1 << 20,
-    WIRE_INLINE = 7000, /* the most bytes of data that travel inside a frame */
-    WIRE_TAG_SIZE = 2
+    WIRE_MAX_FRAME = 16 << 20,
+    WIRE_INLINE = 7000 /* the most bytes of arguments or a result that travel inside a frame */
 };
+
+/* A function's id is its callee's choice. Fetches go as calls of a function that every rank has. */
+enum { FUNCTION_UNKNOWN, FUNCTION_OF_FETCHES, FIRST_FUNCTION, LAST_FUNCTION = UINT16_MAX };
 
 /* A decoded frame points into its packet. */
 struct frame {
     enum frame_kind kind;
-    uint64_t number;  /* the caller's slot; of a remote call, its value; of a note, its sequence */
-    const char *name; /* of the function; not terminated */
-    size_t name_size;
-    struct id value; /* to fetch */
-    int code;        /* of a failure, whose text is the data */
-    struct note note;
-
-    size_t fork_count;
-    const unsigned char *forks; /* encoded */
+    unsigned parts;
+    unsigned function;
+    uint64_t number;
+    const void *data; /* NULL in a decoded frame with PART_BULK */
     size_t size;
-    const void *data; /* if size is at most WIRE_INLINE, or in a failure */
-    unsigned tag;     /* otherwise, of the transfer that brings it */
+    size_t fork_count;
+
+    /* Each of the rest means something only with its part. */
+    uint64_t extra;
+    const char *name; /* not terminated */
+    size_t name_size;
+    struct id value, fork;
+    const unsigned char *forks; /* encoded */
+    unsigned tag;               /* of the bulk transfer that brings the data */
 };
 
-static inline bool frame_has_body(const struct frame *frame)
+/* On the wire, with the low byte of each field first. */
+struct frame_header {
+    uint32_t length; /* without the padding behind the frame */
+    uint8_t kind, parts;
+    uint16_t function;
+    uint64_t number;
+};
+_Static_assert(sizeof(struct frame_header) == WIRE_HEADER, "a header has no padding");
+
+HOT_INLINE size_t wire_round_up(size_t size)
 {
-    return frame->kind == FRAME_CALL || frame->kind == FRAME_REMOTE || frame->kind == FRAME_REPLY;
+    return (size + WIRE_ALIGNMENT - 1) & ~(size_t)(WIRE_ALIGNMENT - 1);
 }
 
-static inline bool frame_has_transfer(const struct frame *frame)
+/* For arguments or a result. */
+HOT_INLINE void frame_set_body(struct frame *frame, const void *data, size_t size, size_t forks)
 {
-    return frame_has_body(frame) && frame->size > WIRE_INLINE;
+    frame->data = data;
+    frame->size = size;
+    frame->fork_count = forks;
+    frame->parts |= (forks ? PART_FORKS : 0) | (size > WIRE_INLINE ? PART_BULK : 0);
 }
 
-/* No less than the size of the encoded frame. */
-static inline size_t frame_bound(const struct frame *frame)
+size_t mfi_wire_length_with_parts(const struct frame *frame);
+
+/* The room that a frame takes in a packet. */
+HOT_INLINE size_t wire_size(const struct frame *frame)
 {
-    enum { FIXED = 64, EACH_FORK = 35 };
-    return FIXED + frame->name_size + frame->fork_count * EACH_FORK +
-           (frame_has_transfer(frame) ? 0 : frame->size);
+    return wire_round_up(likely(!frame->parts) ? WIRE_HEADER + frame->size
+                                               : mfi_wire_length_with_parts(frame));
+}
+
+HOT_INLINE void wire_put_header(unsigned char *to, const struct frame *frame, size_t length)
+{
+    struct frame_header header = {htole32((uint32_t)length), (uint8_t)frame->kind,
+                                  (uint8_t)frame->parts, htole16((uint16_t)frame->function),
+                                  htole64(frame->number)};
+    memcpy(to, &header, sizeof header);
 }
 
 /* Gives the fork at an index. Encoding asks for each once, in order. */
-typedef struct fork fork_source(void *arg, size_t index);
+typedef struct fork fork_source(const void *arg, size_t index);
 
-/* Gives the size written. A transfer's tag is left to mfi_wire_set_tag. */
-size_t mfi_wire_encode(const struct frame *frame, fork_source *forks, void *arg, unsigned char *to);
-void mfi_wire_set_tag(unsigned char *end_of_frame, unsigned tag);
+void mfi_wire_encode_with_parts(const struct frame *frame, fork_source *forks, const void *arg,
+                                unsigned char *to);
+
+/* Writes wire_size(frame) bytes. */
+HOT_INLINE void wire_encode(const struct frame *frame, fork_source *forks, const void *arg,
+                            unsigned char *to)
+{
+    if (unlikely(frame->parts)) {
+        mfi_wire_encode_with_parts(frame, forks, arg, to);
+        return;
+    }
+    size_t size = frame->size;
+    wire_put_header(to, frame, WIRE_HEADER + size);
+    if (size == 0)
+        return;
+    memset(to + wire_round_up(size), 0, WIRE_ALIGNMENT); /* the padding */
+    memcpy(to + WIRE_HEADER, frame->data, size);
+}
 
 enum decoding {
     DECODED,
@@ -72,10 +130,35 @@ enum decoding {
     UNREADABLE_FRAME
 };
 
+/* For a frame whose header has been read, and whose data stands for all behind that. */
+enum decoding mfi_wire_decode_parts(struct frame *frame, uint32_t ranks);
+
 /* Decodes the first frame of some bytes, for a group of `ranks`. *used is how many belong to it,
  * and is at least 1 if there are any. Every length, count and rank is checked. */
-enum decoding mfi_wire_decode(const unsigned char *bytes, size_t size, uint32_t ranks,
-                              struct frame *frame, size_t *used);
+HOT_INLINE enum decoding wire_decode(const unsigned char *bytes, size_t size, uint32_t ranks,
+                                     struct frame *frame, size_t *used)
+{
+    struct frame_header header;
+    *used = size;
+    if (unlikely(size < WIRE_HEADER))
+        return UNREADABLE_FRAME;
+    memcpy(&header, bytes, sizeof header);
+    size_t length = le32toh(header.length);
+    frame->kind = (enum frame_kind)header.kind;
+    frame->parts = header.parts;
+    frame->function = le16toh(header.function);
+    frame->number = le64toh(header.number);
+    frame->data = bytes + WIRE_HEADER;
+    frame->size = length - WIRE_HEADER;
+    frame->fork_count = 0;
+    if (unlikely(length < WIRE_HEADER || wire_round_up(length) > size))
+        return UNREADABLE_FRAME;
+    *used = wire_round_up(length);
+    bool is_plain = header.kind == FRAME_CALL ? header.function != 0 : header.kind == FRAME_REPLY;
+    if (likely(is_plain && !header.parts && frame->size <= WIRE_INLINE))
+        return DECODED;
+    return mfi_wire_decode_parts(frame, ranks);
+}
 
 /* Reads the next of a decoded frame's forks. */
 struct fork mfi_wire_next_fork(const unsigned char **forks);

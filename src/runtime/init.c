@@ -254,7 +254,8 @@ static int bind_calls(struct settings *settings)
         return code;
     mfi_keep_loaded();
     PMPI_Initialized(&started);
-    code = mfi_blame_environment(mfi_read_intercept(&settings->binds_calls));
+    code = mfi_blame_environment(
+        mfi_read_switch("mfut_init", "MFUT_INTERCEPT", &settings->binds_calls));
     if (code || !started || !settings->binds_calls)
         return code;
     return mfi_bind_calls(&settings->calls_are_bound);

@@ -98,14 +98,14 @@ static int read_wait(struct settings *settings)
     return 0;
 }
 
-int mfi_read_intercept(bool *binds)
+int mfi_read_switch(const char *call, const char *variable, bool *is_on)
 {
-    struct text value = value_of("MFUT_INTERCEPT");
-    *binds = value.length == 0 || !turns_off(value);
-    if (!*binds || value.length == 0 || spells(value, "on") ||
+    struct text value = value_of(variable);
+    *is_on = value.length == 0 || !turns_off(value);
+    if (!*is_on || value.length == 0 || spells(value, "on") ||
         (value.length == 1 && *value.start == '1'))
         return 0;
-    return refuse("mfut_init", "MFUT_INTERCEPT", "on or off");
+    return refuse(call, variable, "on or off");
 }
 
 /* Gives 0 for a unit that is not known. */

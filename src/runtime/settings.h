@@ -20,8 +20,8 @@ int mfi_read_environment(struct settings *settings);
  * other way to learn of it, as a program need not check mfut_init. */
 int mfi_blame_environment(int code);
 
-/* MFUT_INTERCEPT, which is read ahead of the others. */
-int mfi_read_intercept(bool *binds);
+/* For a variable that is on unless it is turned off. */
+int mfi_read_switch(const char *call, const char *variable, bool *is_on);
 
 /* It leaves *count alone if the environment variable is unset or empty. */
 int mfi_read_count(const char *call, const char *variable, size_t *count);

@@ -1,7 +1,7 @@
 /* Writing the hidden part of a status. A future may be read on any thread and after MPI_Finalize,
  * so this avoids MPI's calls: the layout is known from <mpi.h>, or learned when mfut starts. */
-#ifndef MFUT_GREQUEST_STATUS_LAYOUT_H
-#define MFUT_GREQUEST_STATUS_LAYOUT_H
+#ifndef MFUT_MPI_STATUS_LAYOUT_H
+#define MFUT_MPI_STATUS_LAYOUT_H
 
 #include "base/compiler.h"
 

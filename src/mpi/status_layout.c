@@ -1,6 +1,6 @@
 /* The standard ABI leaves the hidden part of a status to each library. They all keep each bit of
  * the count, and the cancelled flag, in a bit of its own, so any status is a union of samples. */
-#include "grequest/status_layout.h"
+#include "mpi/status_layout.h"
 
 enum { COUNT_BITS = 62 };
 
