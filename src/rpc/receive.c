@@ -196,6 +196,8 @@ static NOINLINE bool take_message(mfut_rpc *rpc, struct peer *peer, const struct
         rpc->calls.remotes_to_self--;
     if (sound)
         take_room(incoming, frame, ticket);
+    if (is_fetch) /* it has no handler to wait for, and its value may need a later call */
+        incoming_give_room_back(rpc, incoming);
     if (has_body) {
         rpc->stats.bytes_received += frame->size;
         import_forks(incoming, frame);
