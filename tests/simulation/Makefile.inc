@@ -12,31 +12,43 @@ check_LTLIBRARIES += tests/simulation/libsimulation.la
 endif
 endif
 tests_simulation_libsimulation_la_SOURCES = \
+	tests/simulation/chance.c \
+	tests/simulation/chance.h \
 	tests/simulation/explore.c \
 	tests/simulation/network.c \
 	tests/simulation/network.h \
+	tests/simulation/pools.c \
 	tests/simulation/program.c \
+	tests/simulation/ranks.c \
 	tests/simulation/scene.c \
 	tests/simulation/simulation.h
 tests_simulation_libsimulation_la_CPPFLAGS = $(SIMULATION_CPPFLAGS)
 tests_simulation_libsimulation_la_LDFLAGS =
 
 SIMULATION_CPPFLAGS = $(AM_CPPFLAGS) -I$(srcdir)/src
+# src/rpc is linked statically, and gets the simulation's coarse clock and pools.
+SIMULATION_WRAPS = -Wl,--wrap=clock_gettime,--wrap=mfut_submit,--wrap=mfi_pool_is_free \
+	-Wl,--wrap=mfi_pool_retain,--wrap=mfi_pool_release
+SIMULATION_LINK_FLAGS = $(AM_LDFLAGS) $(SIMULATION_WRAPS) -Wl,--undefined=__wrap_mfut_submit
 SIMULATION_LIBS = tests/simulation/libsimulation.la librpc-internal.la $(SUITE_LIBS)
 tests_simulation_faults_CPPFLAGS = $(SIMULATION_CPPFLAGS)
 tests_simulation_faults_LDADD = $(SIMULATION_LIBS) $(MFUT_LIBS)
+tests_simulation_faults_LDFLAGS = $(SIMULATION_LINK_FLAGS)
 tests_simulation_malformed_CPPFLAGS = $(SIMULATION_CPPFLAGS)
 tests_simulation_malformed_LDADD = $(SIMULATION_LIBS) $(MFUT_LIBS)
+tests_simulation_malformed_LDFLAGS = $(SIMULATION_LINK_FLAGS)
 tests_simulation_orders_CPPFLAGS = $(SIMULATION_CPPFLAGS)
 tests_simulation_orders_LDADD = $(SIMULATION_LIBS) $(MFUT_LIBS)
+tests_simulation_orders_LDFLAGS = $(SIMULATION_LINK_FLAGS)
 tests_simulation_random_programs_CPPFLAGS = $(SIMULATION_CPPFLAGS)
 tests_simulation_random_programs_LDADD = $(SIMULATION_LIBS) $(MFUT_LIBS)
+tests_simulation_random_programs_LDFLAGS = $(SIMULATION_LINK_FLAGS)
 
 tests_simulation_allocation_failure_SOURCES = \
 	tests/simulation/allocation_failure.c $(librpc_internal_la_SOURCES)
 tests_simulation_allocation_failure_CPPFLAGS = $(SIMULATION_CPPFLAGS) -DMFUT_FAULT_INJECTION
 tests_simulation_allocation_failure_LDADD = $(SIMULATION_LIBS) libmfut-faulty.la
-tests_simulation_allocation_failure_LDFLAGS = $(AM_LDFLAGS) \
+tests_simulation_allocation_failure_LDFLAGS = $(SIMULATION_LINK_FLAGS) \
 	-Wl,--wrap=malloc,--wrap=calloc,--wrap=realloc,--wrap=strdup,--wrap=asprintf
 
 # The linker takes this protocol, in which a handle is not held for its child, before the library's.
@@ -44,6 +56,7 @@ tests_simulation_without_hold_SOURCES = tests/simulation/without_hold.c
 nodist_tests_simulation_without_hold_SOURCES = tests/simulation/protocol_without_hold.c
 tests_simulation_without_hold_CPPFLAGS = $(SIMULATION_CPPFLAGS)
 tests_simulation_without_hold_LDADD = $(SIMULATION_LIBS) $(MFUT_LIBS)
+tests_simulation_without_hold_LDFLAGS = $(SIMULATION_LINK_FLAGS)
 CLEANFILES += tests/simulation/protocol_without_hold.c
 
 tests/simulation/protocol_without_hold.c: src/rpc/protocol.c
@@ -54,26 +67,19 @@ tests/simulation/protocol_without_hold.c: src/rpc/protocol.c
 FUZZ_CC = clang
 FUZZ_SECONDS = 600
 FUZZ_FILES = \
+	$(srcdir)/tests/simulation/chance.c \
 	$(srcdir)/tests/simulation/fuzz.c \
 	$(srcdir)/tests/simulation/network.c \
-	$(srcdir)/src/rpc/arrival.c \
-	$(srcdir)/src/rpc/call.c \
-	$(srcdir)/src/rpc/endpoint.c \
-	$(srcdir)/src/rpc/order.c \
-	$(srcdir)/src/rpc/outbox.c \
-	$(srcdir)/src/rpc/parcel.c \
-	$(srcdir)/src/rpc/protocol.c \
-	$(srcdir)/src/rpc/rref.c \
-	$(srcdir)/src/rpc/serve.c \
-	$(srcdir)/src/rpc/table.c \
-	$(srcdir)/src/rpc/wire.c
+	$(srcdir)/tests/simulation/pools.c \
+	$(srcdir)/tests/simulation/ranks.c
 EXTRA_DIST += tests/simulation/fuzz.c
 CLEANFILES += tests/simulation/fuzzer
 
 tests/simulation/fuzzer: $(FUZZ_FILES) $(librpc_internal_la_SOURCES) libmfut.la
 	$(AM_V_GEN)$(MKDIR_P) $(@D) && \
 	$(FUZZ_CC) -std=c11 -O1 -g -fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all \
-		$(DEFS) $(LIBRARY_CPPFLAGS) $(FUZZ_FILES) -o $@ \
+		$(DEFS) $(LIBRARY_CPPFLAGS) $(FUZZ_FILES) $(SIMULATION_WRAPS) -o $@ \
+		`for file in $(librpc_internal_la_SOURCES); do echo $(srcdir)/$$file; done | grep 'c$$'` \
 		-L.libs -Wl,-rpath,$(abs_builddir)/.libs -lmfut $(MPI_LIBS)
 
 # MPI starts without a launcher, and is kept from the allocator and the signals as in `launch`.

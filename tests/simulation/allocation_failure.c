@@ -70,7 +70,7 @@ int __wrap_asprintf(char **text, const char *format, ...)
 static const char long_name[] = "a_name_too_long_to_lie_in_the_slot_of_a_call";
 static const char bytes[2 * WIRE_INLINE] = "the same in every message";
 
-static struct call {
+static struct story_call {
     mfut_future *reply;
     size_t size;
     int code;
@@ -82,23 +82,23 @@ static int call_count;
 static int serve(const mfut_rpc_call *call, mfut_future *result, void *unused)
 {
     (void)unused;
-    struct call *made = calls;
+    struct story_call *made = calls;
     while (made->size != call->args->size)
         made++;
     made->runs++;
     return made->code == APP_ERROR ? APP_ERROR : mfut_rpc_set_result(result, call->args);
 }
 
-static struct call *new_call(size_t size, int code)
+static struct story_call *new_call(size_t size, int code)
 {
-    calls[call_count] = (struct call){.size = size, .code = code};
+    calls[call_count] = (struct story_call){.size = size, .code = code};
     return &calls[call_count++];
 }
 
 static void call(int to, const char *function, mfut_rpc_message args, uint64_t flags, int code)
 {
     mfut_rpc_call_options options = {.struct_size = sizeof options, .flags = flags};
-    struct call *made = new_call(args.size, code);
+    struct story_call *made = new_call(args.size, code);
     retry_unless(mfut_rpc_async(network.rpc[A], to, function, &args, &options, &made->reply),
                  !made->reply);
 }
@@ -117,7 +117,7 @@ static void make_calls(mfut_rref *const rrefs[])
 
 static void check_calls(void)
 {
-    for (const struct call *made = calls; made < calls + call_count; made++) {
+    for (const struct story_call *made = calls; made < calls + call_count; made++) {
         const void *data = NULL;
         size_t size = 0;
         int code = mfut_value(made->reply, &data, &size);
@@ -141,7 +141,7 @@ static void story(void)
     retry(mfut_create(&value));
     retry_unless(mfut_rref_create(network.rpc[A], value, &rrefs[0]), !rrefs[0]);
 
-    struct call *remote = new_call(sizeof bytes - 2, 0), *at_home = new_call(1, APP_ERROR);
+    struct story_call *remote = new_call(sizeof bytes - 2, 0), *at_home = new_call(1, APP_ERROR);
     retry(mfut_rpc_remote(network.rpc[A], B, "f",
                           &(mfut_rpc_message){bytes, remote->size, rrefs, 1}, NULL, &rrefs[1]));
     retry(mfut_rpc_remote(network.rpc[A], A, "f", &(mfut_rpc_message){bytes, 1, NULL, 0}, NULL,

@@ -25,12 +25,20 @@ static void begin(struct variant variant)
     pass(A, C);
 }
 
+/* No part of the reference protocol depends on when a function's id comes. */
+static void deliver_function_ids(void)
+{
+    for (size_t i = network.in_flight; i-- > 0;)
+        if (network.flight[i]->frame.kind == FRAME_FUNCTION_ID)
+            deliver(i);
+}
+
 /* False if none is in flight yet. */
 static bool repeat_fork_request(void)
 {
     for (size_t i = 0; i < network.in_flight; i++) {
         const struct frame *frame = &network.flight[i]->frame;
-        if (frame->kind == FRAME_NOTE && frame->note.kind == NOTE_FORK_REQUEST) {
+        if (frame->kind == FRAME_CONTROL && frame->extra == CONTROL_FORK_REQUEST) {
             repeat_event(i);
             return true;
         }
@@ -56,6 +64,7 @@ static size_t play(struct variant variant)
     begin(variant);
     for (; expect(length < LONGEST_ORDER, "the messages never end"); length++) {
         struct turn *turn = &turns[length];
+        deliver_function_ids();
         if (variant.repeats && repeat_fork_request())
             variant.repeats = false;
         turn->choices = network.in_flight + !!scene.held[A] + !!scene.held[B] + !!scene.held[C];

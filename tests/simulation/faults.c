@@ -1,4 +1,4 @@
-/* Orders of messages that are known to have broken other implementations, and failing sends. */
+/* Orders of messages that are known to have broken other implementations, and failing transfers. */
 #include "harness.h"
 #include "simulation.h"
 
@@ -6,9 +6,9 @@ const struct plan plan = {.name = "faults", .ranks = "1", .levels = "single"};
 
 #define SOON 0.001
 
-static bool is_note(const struct event *event, enum note_kind kind)
+static bool is_control(const struct event *event, enum control_kind kind)
 {
-    return event->frame.kind == FRAME_NOTE && event->frame.note.kind == kind;
+    return event->frame.kind == FRAME_CONTROL && event->frame.extra == kind;
 }
 
 static bool is_creation(const struct event *event)
@@ -16,9 +16,9 @@ static bool is_creation(const struct event *event)
     return event->frame.kind == FRAME_REMOTE;
 }
 
-static bool is_any_note(const struct event *event)
+static bool is_any_control(const struct event *event)
 {
-    return event->frame.kind == FRAME_NOTE;
+    return event->frame.kind == FRAME_CONTROL;
 }
 
 static bool is_fetch(const struct event *event)
@@ -28,12 +28,12 @@ static bool is_fetch(const struct event *event)
 
 static bool is_fork_request(const struct event *event)
 {
-    return is_note(event, NOTE_FORK_REQUEST);
+    return is_control(event, CONTROL_FORK_REQUEST);
 }
 
 static void expect_timeout(int rank, mfut_future *reply)
 {
-    while (!mfut_done(reply))
+    for (int i = 0; i < 100 && !mfut_done(reply); i++, network.now += COARSE_TICK)
         poll_rank(rank);
     expect(mfut_value(reply, NULL, NULL) == MFUT_ERR_TIMEOUT, "it did not time out");
     mfut_release(reply);
@@ -106,7 +106,8 @@ START_TEST(a_handle_from_the_owner_is_confirmed_at_once)
     pass(B, C);
     deliver(0);
     expect(mfut_rref_confirmed(scene.held[C]), "it is unconfirmed");
-    expect(network.in_flight == 1 && !is_any_note(network.flight[0]), "it took a note");
+    for (size_t i = 0; i < network.in_flight; i++)
+        expect(!is_any_control(network.flight[i]), "it took a control message");
     finish_scene();
     assert_no_problem();
 }
@@ -147,19 +148,19 @@ START_TEST(a_repeated_fork_request_does_not_revive_a_deleted_fork)
 }
 END_TEST
 
-START_TEST(only_notes_that_overtook_a_missing_one_are_remembered)
+START_TEST(only_control_messages_that_overtook_a_missing_one_are_remembered)
 {
     enum { VALUES = 1000 };
     open_scene();
     for (int i = 0; i < VALUES; i++)
         expect_ok(mfut_rpc_remote(network.rpc[A], B, "echo", NULL, NULL, NULL));
-    settle_except(is_any_note);
+    settle_except(is_any_control);
     const struct table *early = &network.rpc[A]->protocol.early;
     for (int i = 1; i < VALUES; i++)
         deliver(1);
-    expect(early->count == VALUES - 1, "notes were not remembered");
+    expect(early->count == VALUES - 1, "control messages were not remembered");
     deliver(0);
-    expect(early->count == 0 && !early->large, "notes are still remembered");
+    expect(early->count == 0 && !early->large, "control messages are still remembered");
     finish_scene();
     assert_no_problem();
 }
@@ -179,7 +180,7 @@ START_TEST(a_message_with_very_many_references_leaves_no_hoard_behind)
     settle();
     for (int rank = 0; rank < SCENE_RANKS; rank++) {
         const struct protocol *protocol = &network.rpc[rank]->protocol;
-        expect(protocol->spare_slip_count + protocol->spare_record_count < FEW, "memory is kept");
+        expect(protocol->spare_entry_count + protocol->spare_record_count < FEW, "memory is kept");
     }
     finish_scene();
     assert_no_problem();
@@ -188,18 +189,7 @@ END_TEST
 
 static void shut_all_down(mfut_rpc_stats last[])
 {
-    mfut_future *done[SCENE_RANKS];
-    for (int rank = 0; rank < SCENE_RANKS; rank++)
-        done[rank] = begin_shutdown(rank);
-    for (int round = 0; round < 10; round++) {
-        for (int rank = 0; rank < SCENE_RANKS; rank++)
-            poll_rank(rank);
-        settle();
-    }
-    for (int rank = 0; rank < SCENE_RANKS; rank++) {
-        expect_ok(mfut_value(done[rank], NULL, NULL));
-        mfut_release(done[rank]);
-    }
+    expect_ok(await_shutdown());
     expect(scene.freed == 0, FREED_EARLY);
     scene.users = 0;
     for (int rank = 0; rank < SCENE_RANKS; rank++)
@@ -207,7 +197,8 @@ static void shut_all_down(mfut_rpc_stats last[])
     close_network();
 }
 
-/* pytorch/pytorch#31325. Two ranks drop it while every note is delayed, and the third never does.
+/* pytorch/pytorch#31325. Two ranks drop it while every control message is delayed, and the third
+ * never does.
  */
 START_TEST(shutdown_counts_the_one_handle_of_a_chain_that_is_still_held)
 {
@@ -218,9 +209,9 @@ START_TEST(shutdown_counts_the_one_handle_of_a_chain_that_is_still_held)
     open_scene();
     make_remotely("make", 0);
     pass(A, B);
-    settle_except(is_any_note);
+    settle_except(is_any_control);
     pass(B, C);
-    settle_except(is_any_note);
+    settle_except(is_any_control);
     drop(order[0]);
     drop(order[1]);
     shut_all_down(last);
@@ -233,27 +224,6 @@ START_TEST(shutdown_counts_the_one_handle_of_a_chain_that_is_still_held)
     expect(mfut_rref_to_here(scene.held[order[2]], NULL) == MFUT_ERR_STATE, "it still works");
     drop(order[2]);
     assert_no_problem();
-}
-END_TEST
-
-START_TEST(sends_that_keep_failing_are_retried_with_pauses_and_run_once)
-{
-    open_scene();
-    network.weather.down = true;
-    make_remotely("make", 0);
-    size_t polls = 0;
-    for (; stats_of(A).retries < 10; polls++)
-        poll_rank(A);
-    expect(polls > 10, "there was no pause");
-    network.weather.down = false;
-    while (network.in_flight == 0)
-        poll_rank(A);
-    mfut_future *value = fetch(A);
-    settle();
-    expect_scene_value(value);
-    finish_scene();
-    assert_no_problem();
-    ck_assert_int_eq(scene.handlers_run, 1);
 }
 END_TEST
 
@@ -338,10 +308,9 @@ void add_tests(TCase *tests)
     tcase_add_test(tests, a_handle_from_the_owner_is_confirmed_at_once);
     tcase_add_test(tests, a_timeout_confirms_nothing);
     tcase_add_loop_test(tests, a_repeated_fork_request_does_not_revive_a_deleted_fork, 0, 2);
-    tcase_add_test(tests, only_notes_that_overtook_a_missing_one_are_remembered);
+    tcase_add_test(tests, only_control_messages_that_overtook_a_missing_one_are_remembered);
     tcase_add_test(tests, a_message_with_very_many_references_leaves_no_hoard_behind);
     tcase_add_loop_test(tests, shutdown_counts_the_one_handle_of_a_chain_that_is_still_held, 0, 6);
-    tcase_add_test(tests, sends_that_keep_failing_are_retried_with_pauses_and_run_once);
     tcase_add_loop_test(tests, a_failed_transfer_fails_its_call_and_lets_go_of_its_references, 0,
                         2);
     tcase_add_test(tests, a_cancelled_loan_ends_at_once_only_if_its_bytes_have_not_begun_to_leave);

@@ -1,57 +1,94 @@
 /* A libFuzzer target. Each input is decoded on its own, and then arrives as a packet at a rank that
- * has calls, values and handles of every kind for it to name. */
+ * has calls, values, handles, tickets, asks and a long frame for it to name. */
 #include "network.h"
 
 #include <stdio.h>
 
-enum { RANKS = 3, VICTIM = 0, FORGER = 1, BYSTANDER = 2, MAX_MESSAGE = 2 * WIRE_INLINE };
+enum {
+    RANKS = 3,
+    VICTIM = 0,
+    FORGER = 1,
+    BYSTANDER = 2,
+    MAX_MESSAGE = 2 * WIRE_INLINE,
+    MAX_QUEUED = 12000
+};
+
+static struct simulated_pool pool;
+static const char large[WIRE_INLINE + 1];
 
 int LLVMFuzzerInitialize(int *argc, char ***argv);
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size);
+size_t LLVMFuzzerCustomMutator(uint8_t *bytes, size_t size, size_t room, unsigned seed);
+size_t LLVMFuzzerMutate(uint8_t *bytes, size_t size, size_t room);
 
-static struct fork next_fork(void *forks, size_t index)
+static struct fork fork_of(const void *frame, size_t index)
 {
-    (void)index;
-    return mfi_wire_next_fork(forks);
+    const unsigned char *first = ((const struct frame *)frame)->forks, *forks = first;
+    mfi_wire_next_fork(&forks);
+    forks = first + index * (size_t)(forks - first);
+    return mfi_wire_next_fork(&forks);
 }
 
-/* Gives the frame's bytes, in a block of exactly the size that the sender would reserve. */
-static unsigned char *encode(const struct frame *frame, size_t *size)
+/* Into a block of exactly the size that the sender would reserve. Only padding may differ. */
+static void encode_again(const struct frame *frame, const uint8_t *bytes, size_t size)
 {
-    const unsigned char *forks = frame->forks;
-    unsigned char *bytes = malloc(frame_bound(frame));
-    if (!bytes)
-        abort();
-    *size = mfi_wire_encode(frame, next_fork, &forks, bytes);
-    if (frame_has_transfer(frame))
-        mfi_wire_set_tag(bytes + *size, frame->tag);
-    return bytes;
-}
-
-/* A number has several spellings, so it is the second encoding that must equal the first. */
-static void encode_twice(const struct frame *frame)
-{
-    struct frame again = {0};
-    size_t size = 0, size_again = 0, used = 0;
-    unsigned char *first = encode(frame, &size);
-    if (expect(mfi_wire_decode(first, size, RANKS, &again, &used) == DECODED && used == size,
-               "an encoded frame was refused")) {
-        unsigned char *second = encode(&again, &size_again);
-        expect(size == size_again && memcmp(first, second, size) == 0, "a frame changed");
-        free(second);
-    }
-    free(first);
+    if (!expect(wire_size(frame) == size, "a frame's size changed"))
+        return;
+    unsigned char *again = resize(NULL, size);
+    wire_encode(frame, fork_of, frame, again);
+    expect(memcmp(again, bytes, mfi_wire_length_with_parts(frame)) == 0, "a frame changed");
+    free(again);
 }
 
 static void decode_all(const uint8_t *bytes, size_t size)
 {
     for (size_t at = 0, used = 0; at < size; at += used) {
         struct frame frame = {0};
-        if (mfi_wire_decode(bytes + at, size - at, RANKS, &frame, &used) == DECODED)
-            encode_twice(&frame);
+        if (wire_decode(bytes + at, size - at, RANKS, &frame, &used) == DECODED)
+            encode_again(&frame, bytes + at, used);
         if (!expect(used > 0 && used <= size - at, "a frame lies outside its packet"))
             return;
     }
+}
+
+static struct id some_id(void)
+{
+    uint64_t number = draw(6);
+    return (struct id){number, (uint32_t)draw(RANKS)};
+}
+
+static struct fork some_fork(const void *unused, size_t index)
+{
+    (void)unused;
+    (void)index;
+    struct fork fork = {.owner = (uint32_t)draw(RANKS)};
+    fork.value = some_id();
+    fork.id = some_id();
+    return fork;
+}
+
+/* Chance seldom gets a frame's length and parts to agree, so some mutations append such a frame. */
+size_t LLVMFuzzerCustomMutator(uint8_t *bytes, size_t size, size_t room, unsigned seed)
+{
+    seed_draws(seed);
+    struct frame frame = {
+        .kind = (enum frame_kind)draw(FRAME_KINDS), .data = large, .name_size = 1};
+    frame.parts = (unsigned)draw(2 * PART_BULK);
+    frame.parts &= (unsigned)draw(2 * PART_BULK);
+    frame.function = (unsigned)draw(FIRST_FUNCTION + 3);
+    frame.number = draw(chance(80) ? 6 : 100);
+    frame.extra = draw(chance(80) ? 6 : MAX_QUEUED);
+    frame.name = &"epx"[draw(3)];
+    frame.value = some_id();
+    frame.fork = some_id();
+    frame.fork_count = frame.parts & PART_FORKS ? draw(3) : 0;
+    frame.size = frame.parts & PART_BULK ? sizeof large : chance(60) ? 0 : draw(100);
+    frame.tag = (unsigned)draw(3);
+    size_t at = size / WIRE_ALIGNMENT * WIRE_ALIGNMENT;
+    if (chance(70) || at + wire_size(&frame) > room)
+        return LLVMFuzzerMutate(bytes, size, room);
+    wire_encode(&frame, some_fork, NULL, bytes + at);
+    return at + wire_size(&frame);
 }
 
 static int echo(const mfut_rpc_call *call, mfut_future *result, void *unused)
@@ -60,28 +97,59 @@ static int echo(const mfut_rpc_call *call, mfut_future *result, void *unused)
     return mfut_rpc_set_result(result, call->args);
 }
 
+static void settle_with_pool(void)
+{
+    do
+        settle();
+    while (run_next_task(&pool));
+}
+
+/* It has no credit for so much, and gets room once the forger's grants have lapsed. */
 static void check_bystander_is_served(void)
 {
-    int sent = 42;
+    static const int sent[1000] = {42};
     mfut_future *reply = NULL;
     const void *echoed = NULL;
     mfut_rpc_async(network.rpc[BYSTANDER], VICTIM, "e",
-                   &(mfut_rpc_message){.data = &sent, .size = sizeof sent}, NULL, &reply);
-    settle();
-    expect(mfut_value(reply, &echoed, NULL) == 0 && *(const int *)echoed == sent,
+                   &(mfut_rpc_message){.data = sent, .size = sizeof sent}, NULL, &reply);
+    for (int i = 0; i < 1000 && !mfut_done(reply); i++, network.now += SECOND)
+        settle_with_pool();
+    expect(mfut_value(reply, &echoed, NULL) == 0 && *(const int *)echoed == *sent,
            "another rank's call was harmed");
     mfut_release(reply);
 }
 
+/* The forger has one grant that has lapsed and one that has not, and has begun a long frame. */
+static void prepare_flow_control(void)
+{
+    struct frame ask = {FRAME_ASK, PART_EXTRA, FIRST_FUNCTION, .number = 1, .extra = 1000};
+    inject_frame(FORGER, VICTIM, &ask, NULL);
+    deliver(network.in_flight - 1);
+    network.now += SECOND;
+    ask.number++;
+    ask.function++;
+    inject_frame(FORGER, VICTIM, &ask, NULL);
+    deliver(network.in_flight - 1);
+    static const unsigned char start[] = {32, 0, 0, 0};
+    inject_frame(FORGER, VICTIM,
+                 &(struct frame){FRAME_FRAGMENT, PART_EXTRA, .number = 32, .data = start,
+                                 .size = sizeof start},
+                 NULL);
+    deliver(network.in_flight - 1);
+}
+
 static void receive(const uint8_t *bytes, size_t size)
 {
-    static const char large[WIRE_INLINE + 1];
     mfut_rref *rrefs[3] = {0};
     mfut_future *value = NULL;
-    open_network(RANKS, MAX_MESSAGE);
+    const struct limits limits[RANKS] = {
+        {MAX_MESSAGE, MAX_QUEUED}, {MAX_MESSAGE, 6 * MAX_QUEUED}, {MAX_MESSAGE, MAX_QUEUED}};
+    open_network_with(RANKS, limits, true);
     mfut_rpc *victim = network.rpc[VICTIM];
-    for (int rank = 0; rank < RANKS; rank++)
+    for (int rank = 0; rank < RANKS; rank++) {
         mfut_rpc_register(network.rpc[rank], "e", echo, NULL, NULL);
+        mfut_rpc_register(network.rpc[rank], "p", echo, NULL, as_pool(&pool));
+    }
 
     mfut_create(&value);
     mfut_rref_create(victim, value, &rrefs[0]);
@@ -90,6 +158,9 @@ static void receive(const uint8_t *bytes, size_t size)
                    &(mfut_rpc_call_options){sizeof(mfut_rpc_call_options), 0, MFUT_RPC_BORROW},
                    NULL);
     expect(mfut_rref_to_here(rrefs[1], NULL) == 0, "the scene could not be set");
+    mfut_rpc_async(victim, FORGER, "p", &(mfut_rpc_message){.data = large, .size = WIRE_INLINE},
+                   NULL, NULL);
+    prepare_flow_control();
 
     inject(FORGER, VICTIM, bytes, size);
     deliver(network.in_flight - 1);
@@ -100,7 +171,7 @@ static void receive(const uint8_t *bytes, size_t size)
     mfut_release(value);
     for (int i = 0; i < 3; i++)
         mfut_rref_release(rrefs[i]);
-    settle();
+    settle_with_pool();
     close_network();
 }
 

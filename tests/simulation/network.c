@@ -1,308 +1,392 @@
-/* Memory here comes from reallocarray, which the test of allocation failures leaves alone. */
 #include "network.h"
 
+#include "rpc/lifecycle.h"
+
 #include <math.h>
-#include <stdio.h>
 
-enum { REFUSALS_WITHOUT_PAUSE = 3, MOST_STEPS = 100000 };
-
-/* The two ends of a transfer. Each is NULL before it has begun and after it has ended. */
-struct flow {
-    LIST_ENTRY(flow) link;
-    int from, to;
-    unsigned tag;
-    struct transfer *sender, *receiver;
-    bool matched, moved, succeeded;
-};
-
-static struct host {
+struct host {
+    struct network network;
     struct transport transport;
     int rank;
-    STAILQ_HEAD(, event) inbox;
-    struct census own, sum;
-    bool has_sum;
+    struct node node;  /* in `woken` */
+    struct list inbox; /* events with frames */
+    struct list ended; /* events of transfers */
+    struct list ends;  /* of its transfers that are under way */
     unsigned last_tag;
-    unsigned char refusals[MOST_RANKS]; /* in a row, of sends to each rank */
-} nodes[MOST_RANKS];
+    bool has_wave;
+};
 
-struct network network;
+/* The way from one rank to another. */
+struct link {
+    struct keyed keyed;
+    size_t unconsumed;
+    bool has_ordered;    /* an event that keeps its order is in flight */
+    struct list ordered; /* the others, behind it */
+};
+
+/* One end of a bulk transfer. It goes with its event, which is launched once both have begun. */
+struct transfer_end {
+    struct keyed keyed; /* a sender's, in `unmatched` */
+    struct node node;
+    struct transfer *transfer;  /* NULL once its rank has closed */
+    struct transfer_end *other; /* NULL once the bytes have moved */
+    bool succeeded;
+};
+
+struct simulated_network network;
+static struct host *hosts;
+static struct list woken;
+static struct table links, unmatched;
+static struct event **flight_memory;
 static size_t flight_capacity;
-static LIST_HEAD(, flow) flows;
-static struct census census;
-static int ranks_counted;
-static uint64_t random_state;
-static char problem[256];
-static bool has_problem;
+static _Alignas(max_align_t) unsigned char reserved[PACKET_CAPACITY];
+static struct wave {
+    int joined;
+    int64_t terms[WIDEST_WAVE];
+} wave;
 
-void note_problem(const char *what, const char *condition)
+int __real_clock_gettime(clockid_t clock, struct timespec *time);
+int __wrap_clock_gettime(clockid_t clock, struct timespec *time);
+
+int __wrap_clock_gettime(clockid_t clock, struct timespec *time)
 {
-    if (!has_problem)
-        snprintf(problem, sizeof problem, "%s (expected %s)", what, condition);
-    has_problem = true;
+    if (clock != CLOCK_MONOTONIC_COARSE)
+        return __real_clock_gettime(clock, time);
+    *time = (struct timespec){(time_t)(network.now / SECOND), (long)(network.now % SECOND)};
+    return 0;
 }
 
-const char *take_problem(void)
+/* All other frames may overtake each other. */
+static bool keeps_order(enum frame_kind kind)
 {
-    bool had = has_problem;
-    has_problem = false;
-    return had ? problem : NULL;
+    return kind == FRAME_FRAGMENT;
 }
 
-void seed_draws(uint64_t seed)
+static struct event *event_at(struct node *node)
 {
-    random_state = seed;
+    return node ? container_of(node, struct event, node) : NULL;
 }
 
-/* SplitMix64, whose streams are unrelated even for seeds in a row. */
-size_t draw(size_t bound)
+static struct event *new_event(enum event_kind kind, int from, int to, size_t size)
 {
-    uint64_t mixed = random_state += UINT64_C(0x9e3779b97f4a7c15);
-    mixed = (mixed ^ mixed >> 30) * UINT64_C(0xbf58476d1ce4e5b9);
-    mixed = (mixed ^ mixed >> 27) * UINT64_C(0x94d049bb133111eb);
-    return (size_t)((mixed >> 32) * bound >> 32);
-}
-
-bool chance(unsigned percent)
-{
-    return percent && draw(100) < percent;
-}
-
-static void *resize(void *memory, size_t size)
-{
-    memory = reallocarray(memory, 1, size);
-    if (!memory)
-        abort();
-    return memory;
-}
-
-static struct event *launch(enum event_kind kind, int from, int to, size_t size)
-{
-    if (network.in_flight == flight_capacity) {
-        flight_capacity = 2 * flight_capacity + 64;
-        network.flight = resize(network.flight, flight_capacity * sizeof(struct event *));
-    }
     struct event *event = resize(NULL, sizeof *event + size);
     *event = (struct event){.kind = kind, .from = from, .to = to, .size = size};
+    return event;
+}
+
+/* Events leave the array at its front, so it creeps through its memory. */
+static struct event *launch(struct event *event)
+{
+    size_t start = flight_memory ? (size_t)(network.flight - flight_memory) : 0;
+    if (start + network.in_flight == flight_capacity) {
+        flight_capacity = 2 * network.in_flight + 256;
+        struct event **memory = resize(NULL, flight_capacity * sizeof(struct event *));
+        for (size_t i = 0; i < network.in_flight; i++)
+            memory[i] = network.flight[i];
+        free(flight_memory);
+        network.flight = flight_memory = memory;
+    }
     return network.flight[network.in_flight++] = event;
+}
+
+static struct link *link_between(int from, int to)
+{
+    struct id id = {(uint64_t)to, (uint32_t)from};
+    struct keyed *found = mfi_table_find(&links, id, NULL);
+    if (found)
+        return container_of(found, struct link, keyed);
+    struct link *link = resize(NULL, sizeof *link);
+    *link = (struct link){.keyed.id = id};
+    mfi_table_add(&links, &link->keyed);
+    return link;
+}
+
+/* Shutdown compares the packets sent and received, so each event counts as one that was sent. */
+static void send_bytes(int from, int to, const void *bytes, size_t size, bool is_ordered)
+{
+    struct event *event = new_event(EVENT_FRAMES, from, to, size);
+    struct link *link = event->link = link_between(from, to);
+    size_t used = 0;
+    memcpy(event->bytes, bytes, size);
+    wire_decode(event->bytes, size, (uint32_t)network.ranks, &event->frame, &used);
+    event->is_ordered = is_ordered || network.weather.in_order;
+    link->unconsumed++;
+    if (event->is_ordered && link->has_ordered)
+        list_append(&link->ordered, &event->node);
+    else
+        launch(event);
+    link->has_ordered |= event->is_ordered;
+    if (network.rpc[from])
+        network.rpc[from]->channel.sent++;
 }
 
 void inject(int from, int to, const void *bytes, size_t size)
 {
-    struct event *event = launch(EVENT_FRAMES, from, to, size);
-    size_t used = 0;
-    memcpy(event->bytes, bytes, size);
-    mfi_wire_decode(bytes, size, (uint32_t)network.ranks, &event->frame, &used);
-    nodes[from].own.sent++;
+    send_bytes(from, to, bytes, size, false);
+}
+
+static struct fork listed_fork(const void *forks, size_t index)
+{
+    return ((const struct fork *)forks)[index];
+}
+
+void inject_frame(int from, int to, const struct frame *frame, const struct fork forks[])
+{
+    wire_encode(frame, listed_fork, forks, reserved);
+    send_bytes(from, to, reserved, wire_size(frame), keeps_order(frame->kind));
 }
 
 void repeat_event(size_t index)
 {
     const struct event *event = network.flight[index];
     inject(event->from, event->to, event->bytes, event->size);
-    network.notes_repeated++;
 }
 
-static struct host *node_of(struct transport *transport)
+void wake_rank(int rank)
+{
+    if (!node_is_listed(&hosts[rank].node))
+        list_append(&woken, &hosts[rank].node);
+}
+
+int next_woken_rank(void)
+{
+    struct node *node = list_pop(&woken);
+    return node ? container_of(node, struct host, node)->rank : -1;
+}
+
+static struct host *host_of(struct transport *transport)
 {
     return container_of(transport, struct host, transport);
 }
 
-static enum sending try_sending(struct host *node, int rank)
+static bool has_room(struct route *route)
 {
-    if (chance(network.weather.busy))
-        return SEND_BUSY;
-    if (network.weather.down ||
-        (node->refusals[rank] < REFUSALS_WITHOUT_PAUSE && chance(network.weather.refused))) {
-        node->refusals[rank]++;
-        network.sends_refused++;
-        return SEND_FAILED;
-    }
-    node->refusals[rank] = 0;
-    return SENT;
+    int from = host_of(route->transport)->rank;
+    unsigned room = network.weather.room;
+    if (!chance(network.weather.busy) &&
+        (!room || link_between(from, route->rank)->unconsumed < room))
+        return true;
+    network.sends_refused++;
+    wake_rank(from);
+    return false;
 }
 
-static void send_frames(int from, int to, const struct packet *packet)
+static unsigned char *reserve(struct route *route, size_t size)
 {
-    for (size_t at = 0, used = 0; at < packet->size; at += used) {
+    if (size == 0 || size > PACKET_CAPACITY)
+        abort();
+    return has_room(route) ? reserved : NULL;
+}
+
+static void commit(struct route *route, size_t size)
+{
+    int from = host_of(route->transport)->rank;
+    bool is_whole = chance(network.weather.whole), has_ordered = false;
+    network.rpc[from]->channel.sent--; /* the channel is about to count it too */
+    for (size_t at = 0, used = 0; at < size; at += used) {
         struct frame frame = {0};
-        enum decoding decoding = mfi_wire_decode(packet->bytes + at, packet->size - at,
-                                                 (uint32_t)network.ranks, &frame, &used);
+        enum decoding decoding =
+            wire_decode(reserved + at, size - at, (uint32_t)network.ranks, &frame, &used);
         expect(decoding == DECODED, "a rank sent a malformed frame");
-        inject(from, to, packet->bytes + at, used);
-        while (frame.kind == FRAME_NOTE && chance(network.weather.repeated))
-            repeat_event(network.in_flight - 1);
+        has_ordered |= keeps_order(frame.kind);
+        if (!is_whole)
+            send_bytes(from, route->rank, reserved + at, used, keeps_order(frame.kind));
+        for (; frame.kind == FRAME_CONTROL && chance(network.weather.repeated);
+             network.controls_repeated++)
+            inject(from, route->rank, reserved + at, used);
     }
+    if (is_whole)
+        send_bytes(from, route->rank, reserved, size, has_ordered);
 }
 
-static enum sending send_packet(struct transport *transport, int rank, struct packet *packet)
+static bool peek(struct transport *transport, struct received_packet *packet)
 {
-    struct host *node = node_of(transport);
-    enum sending sending = try_sending(node, rank);
-    if (sending != SENT)
-        return sending;
-    if (chance(network.weather.whole))
-        inject(node->rank, rank, packet->bytes, packet->size);
-    else
-        send_frames(node->rank, rank, packet);
-    mfi_rpc_recycle(transport->endpoint, packet);
-    return SENT;
-}
-
-static struct flow *new_flow(int from, int to, unsigned tag)
-{
-    struct flow *flow = resize(NULL, sizeof *flow);
-    *flow = (struct flow){.from = from, .to = to, .tag = tag};
-    LIST_INSERT_HEAD(&flows, flow, link);
-    return flow;
-}
-
-static enum sending send_bytes(struct transport *transport, struct transfer *transfer)
-{
-    struct host *node = node_of(transport);
-    enum sending sending = try_sending(node, transfer->rank);
-    if (sending == SENT) {
-        transfer->tag = ++node->last_tag;
-        new_flow(node->rank, transfer->rank, transfer->tag)->sender = transfer;
-    }
-    return sending;
-}
-
-/* One that nobody sends fails. */
-static bool receive_bytes(struct transport *transport, struct transfer *transfer)
-{
-    int rank = node_of(transport)->rank;
-    if (chance(network.weather.busy))
+    struct event *event = event_at(host_of(transport)->inbox.first);
+    if (!event)
         return false;
-    struct flow *flow = LIST_FIRST(&flows);
-    while (flow && (flow->matched || flow->from != transfer->rank || flow->to != rank ||
-                    flow->tag != transfer->tag))
-        flow = LIST_NEXT(flow, link);
-    if (flow)
-        launch(EVENT_BYTES_SENT, rank, flow->from, 0)->flow = flow;
-    else
-        flow = new_flow(transfer->rank, rank, transfer->tag);
-    launch(EVENT_BYTES_RECEIVED, flow->from, rank, 0)->flow = flow;
-    flow->receiver = transfer;
-    flow->matched = true;
+    if (network.on_frames && !event->was_shown)
+        network.on_frames(event);
+    event->was_shown = true;
+    *packet = (struct received_packet){event->bytes, event->size, event->from};
     return true;
 }
 
-static void end_transfer(struct transfer **end, bool succeeded)
+static void consume(struct transport *transport)
 {
-    struct transfer *transfer = *end;
-    *end = NULL;
-    if (transfer)
-        transfer->done(transfer, succeeded);
+    struct event *event = event_at(list_pop(&host_of(transport)->inbox));
+    event->link->unconsumed--;
+    free(event);
+}
+
+static struct host *host_at(struct network *base)
+{
+    return container_of(base, struct host, network);
+}
+
+static void find_route(struct network *base, struct route *route)
+{
+    route->transport = &host_at(base)->transport;
+}
+
+/* A receive that nobody sends fails. A send that nobody receives never ends. */
+static bool start_transfer(struct network *base, struct transfer *transfer)
+{
+    struct host *host = host_at(base);
+    if (chance(network.weather.busy))
+        return false;
+    struct transfer_end *end = resize(NULL, sizeof *end);
+    *end = (struct transfer_end){.transfer = transfer};
+    list_append(&host->ends, &end->node);
+    base->needs_progress = true;
+    if (transfer->sends) {
+        transfer->tag = ++host->last_tag;
+        end->keyed.id =
+            (struct id){(uint64_t)transfer->rank << 32 | transfer->tag, (uint32_t)host->rank};
+        mfi_table_add(&unmatched, &end->keyed);
+        return true;
+    }
+    struct id id = {(uint64_t)host->rank << 32 | transfer->tag, (uint32_t)transfer->rank};
+    struct keyed *found = mfi_table_find(&unmatched, id, NULL);
+    if (found) {
+        mfi_table_remove(&unmatched, found);
+        end->other = container_of(found, struct transfer_end, keyed);
+        end->other->other = end;
+        launch(new_event(EVENT_TRANSFER, host->rank, transfer->rank, 0))->end = end->other;
+        if (network.on_bulk && transfer->data && end->other->transfer)
+            network.on_bulk(end->other->transfer);
+    }
+    launch(new_event(EVENT_TRANSFER, transfer->rank, host->rank, 0))->end = end;
+    return true;
 }
 
 /* The bytes move as late as they can, so that a sender that lets go of them too soon is caught. */
-static void finish_flow(struct flow *flow, struct transfer **end)
+static void move_bytes(struct transfer_end *end)
 {
-    if (!flow->moved) {
-        flow->succeeded = flow->sender && flow->receiver && !network.weather.cut_transfers &&
-                          flow->sender->size == flow->receiver->size;
-        if (flow->succeeded && flow->receiver->data)
-            memcpy(flow->receiver->data, flow->sender->data, flow->sender->size);
+    const struct transfer *one = end->transfer, *other = end->other->transfer;
+    if (one && other && one->size == other->size && !network.weather.cut_transfers) {
+        end->succeeded = end->other->succeeded = true;
+        void *to = one->sends ? other->data : one->data;
+        if (to)
+            memcpy(to, one->sends ? one->data : other->data, one->size);
     }
-    flow->moved = true;
-    end_transfer(end, flow->succeeded);
+    end->other->other = NULL;
 }
 
-/* False if some of it is to be offered again. */
-static bool take_in(struct host *node, struct event *event)
+static void end_transfer(struct host *host, struct transfer_end *end, bool succeeded)
 {
-    if (event->kind == EVENT_FRAMES) {
-        event->taken += mfi_rpc_receive(node->transport.endpoint, event->from,
-                                        event->bytes + event->taken, event->size - event->taken);
-        node->own.received += event->taken == event->size;
-    } else if (event->kind == EVENT_CENSUS) {
-        node->sum = event->sum;
-        node->has_sum = true;
-    } else {
-        struct flow *flow = event->flow;
-        finish_flow(flow, event->kind == EVENT_BYTES_SENT ? &flow->sender : &flow->receiver);
-    }
-    return event->taken == event->size;
+    list_remove(&host->ends, &end->node);
+    end->transfer->failed = !succeeded;
+    list_append(&host->network.finished, &end->transfer->node);
+    end->transfer = NULL;
 }
 
-static bool poll_node(struct transport *transport)
+static bool progress(struct network *base)
 {
-    struct host *node = node_of(transport);
-    bool active = false;
-    for (struct event *event; (event = STAILQ_FIRST(&node->inbox)) && take_in(node, event);) {
-        STAILQ_REMOVE_HEAD(&node->inbox, link);
-        active |= event->kind != EVENT_CENSUS;
-        free(event);
+    struct host *host = host_at(base);
+    bool active = host->ended.first != NULL;
+    for (struct event *event; (event = event_at(list_pop(&host->ended))); free(event)) {
+        struct transfer_end *end = event->end;
+        if (end->other)
+            move_bytes(end);
+        if (end->transfer)
+            end_transfer(host, end, end->succeeded);
+        free(end);
     }
+    base->needs_progress = host->ends.first != NULL;
     return active;
 }
 
-/* Each rank learns the sum in its own time, and may join the next census before the others have. */
-static void start_census(struct transport *transport, uint64_t busy)
+/* Each rank learns the result in its own time, and may join the next wave before the others have.
+ */
+static void start_wave(struct network *base, int count, enum wave_operation operation)
 {
-    census.sent += node_of(transport)->own.sent;
-    census.received += node_of(transport)->own.received;
-    census.busy += busy;
-    if (++ranks_counted < network.ranks)
+    size_t size = (size_t)count * sizeof *wave.terms;
+    for (int i = 0; i < count; i++)
+        if (operation == WAVE_SUM)
+            wave.terms[i] += base->wave[i];
+        else if (!wave.joined || base->wave[i] > wave.terms[i])
+            wave.terms[i] = base->wave[i];
+    if (++wave.joined < network.ranks)
         return;
     for (int rank = 0; rank < network.ranks; rank++)
-        launch(EVENT_CENSUS, rank, rank, 0)->sum = census;
-    census = (struct census){0};
-    ranks_counted = 0;
+        memcpy(launch(new_event(EVENT_WAVE, rank, rank, size))->bytes, wave.terms, size);
+    wave = (struct wave){0};
 }
 
-static int test_census(struct transport *transport, struct census *sum)
+static int test_wave(struct network *base)
 {
-    struct host *node = node_of(transport);
-    if (!node->has_sum)
-        return MFUT_ERR_PENDING;
-    *sum = node->sum;
-    node->has_sum = false;
-    return 0;
+    bool has_wave = host_at(base)->has_wave;
+    host_at(base)->has_wave = false;
+    return has_wave ? 0 : MFUT_ERR_PENDING;
 }
 
-static void close_node(struct transport *transport)
+static void close_host(struct network *base)
 {
-    int rank = node_of(transport)->rank;
-    for (struct flow *flow = LIST_FIRST(&flows); flow; flow = LIST_NEXT(flow, link)) {
-        if (flow->from == rank)
-            end_transfer(&flow->sender, false);
-        if (flow->to == rank)
-            end_transfer(&flow->receiver, false);
-    }
+    struct host *host = host_at(base);
+    while (host->ends.first)
+        end_transfer(host, container_of(host->ends.first, struct transfer_end, node), false);
+}
+
+/* A host lasts until the whole network closes. */
+static void keep_host(struct network *base)
+{
+    (void)base;
+}
+
+static void open_rank(int rank, const struct limits limits[], bool differ)
+{
+    static const struct transport_type transport = {has_room, reserve, commit, peek, consume};
+    static const struct network_type type = {find_route, start_transfer, progress, start_wave,
+                                             test_wave,  close_host,     keep_host};
+    struct host *host = &hosts[rank];
+    size_t size = (size_t)network.ranks * sizeof *limits;
+    struct roster roster = {.rank = rank,
+                            .size = network.ranks,
+                            .timeout = INFINITY,
+                            .limits = limits[differ ? rank : 0],
+                            .all_limits = differ ? memcpy(resize(NULL, size), limits, size) : NULL};
+    *host = (struct host){.network = {.type = &type, .transports = {&host->transport}},
+                          .transport.type = &transport,
+                          .rank = rank};
+    network.rpc[rank] = mfi_rpc_open(&host->network, &roster);
+    if (!network.rpc[rank])
+        abort();
+    mfi_rpc_begin_serving(network.rpc[rank]);
+}
+
+void open_network_with(int ranks, const struct limits limits[], bool differ)
+{
+    network.ranks = ranks;
+    network.rpc = resize(network.rpc, (size_t)ranks * sizeof(mfut_rpc *));
+    network.weather = (struct weather){0};
+    network.now = SECOND;
+    network.on_frames = NULL;
+    network.on_bulk = NULL;
+    hosts = resize(hosts, (size_t)ranks * sizeof *hosts);
+    woken = (struct list){0};
+    wave = (struct wave){0};
+    for (int rank = 0; rank < ranks; rank++)
+        open_rank(rank, limits, differ);
 }
 
 void open_network(int ranks, size_t max_message)
 {
-    static const struct transport_type type = {.send = send_packet,
-                                               .send_bytes = send_bytes,
-                                               .receive_bytes = receive_bytes,
-                                               .poll = poll_node,
-                                               .start_census = start_census,
-                                               .test_census = test_census,
-                                               .close = close_node};
-    network.ranks = ranks;
-    network.weather = (struct weather){0};
-    census = (struct census){0};
-    ranks_counted = 0;
-    for (int rank = 0; rank < ranks; rank++) {
-        struct roster roster = {
-            .rank = rank, .size = ranks, .timeout = INFINITY, .max_message = max_message};
-        nodes[rank] = (struct host){.transport.type = &type, .rank = rank};
-        STAILQ_INIT(&nodes[rank].inbox);
-        network.rpc[rank] = mfi_rpc_open(&nodes[rank].transport, &roster);
-        if (!network.rpc[rank])
-            abort();
-        mfi_rpc_begin_serving(network.rpc[rank]);
-    }
+    open_network_with(ranks, &(struct limits){max_message, PTRDIFF_MAX}, false);
 }
 
 void close_rank(int rank, mfut_rpc_stats *stats)
 {
-    mfut_rpc *rpc = network.rpc[rank];
+    if (network.rpc[rank])
+        mfi_rpc_close(network.rpc[rank], stats);
     network.rpc[rank] = NULL;
-    if (rpc)
-        mfi_rpc_close(rpc, stats);
+}
+
+static void free_all(struct table *table)
+{
+    for (struct keyed *item = mfi_table_take_all(table), *next; item; item = next) {
+        next = item->next;
+        free(item); /* it is the first member */
+    }
 }
 
 void close_network(void)
@@ -310,95 +394,49 @@ void close_network(void)
     for (int rank = 0; rank < network.ranks; rank++)
         close_rank(rank, NULL);
     while (network.in_flight)
-        hand_over(network.in_flight - 1);
-    for (int rank = 0; rank < network.ranks; rank++)
-        for (struct event *event; (event = STAILQ_FIRST(&nodes[rank].inbox)); free(event))
-            STAILQ_REMOVE_HEAD(&nodes[rank].inbox, link);
-    for (struct flow *flow = LIST_FIRST(&flows), *next; flow; flow = next) {
-        next = LIST_NEXT(flow, link);
-        free(flow);
+        hand_over(0);
+    for (struct host *host = hosts; host < hosts + network.ranks; host++) {
+        progress(&host->network);
+        while (host->inbox.first)
+            consume(&host->transport);
     }
-    LIST_INIT(&flows);
+    free_all(&unmatched);
+    free_all(&links);
 }
 
-void poll_rank(int rank)
+struct event *draw_event(void)
 {
-    if (network.rpc[rank])
-        network.rpc[rank]->source.poll(&network.rpc[rank]->source, &(struct pass){0},
-                                       BUDGET_OF_CALL);
+    size_t index = draw(network.in_flight);
+    struct event *event = network.flight[index];
+    network.flight[index] = network.flight[0];
+    return network.flight[0] = event;
 }
 
 int hand_over(size_t index)
 {
     struct event *event = network.flight[index];
-    memmove(&network.flight[index], &network.flight[index + 1],
-            (--network.in_flight - index) * sizeof(struct event *));
-    STAILQ_INSERT_TAIL(&nodes[event->to].inbox, event, link);
-    return event->to;
-}
-
-void deliver(size_t index)
-{
-    poll_rank(hand_over(index));
-}
-
-bool poll_waiting_ranks(void)
-{
-    bool any = false;
-    for (int rank = 0; rank < network.ranks; rank++) {
-        const mfut_rpc *rpc = network.rpc[rank];
-        if (rpc && (!STAILQ_EMPTY(&nodes[rank].inbox) || !TAILQ_EMPTY(&rpc->dirty) ||
-                    rpc->protocol.first_note || !STAILQ_EMPTY(&rpc->unanswered))) {
-            poll_rank(rank);
-            any = true;
-        }
+    struct host *host = &hosts[event->to];
+    memmove(network.flight + 1, network.flight, index * sizeof(struct event *));
+    network.flight++;
+    network.in_flight--;
+    if (event->is_ordered) {
+        struct event *next = event_at(list_pop(&event->link->ordered));
+        event->link->has_ordered = next != NULL;
+        if (next)
+            launch(next);
     }
-    return any;
-}
-
-void settle_except(bool (*held)(const struct event *event))
-{
-    for (int steps = 0; expect(steps < MOST_STEPS, "the network never came to rest"); steps++) {
-        size_t index = 0;
-        while (held && index < network.in_flight && held(network.flight[index]))
-            index++;
-        if (index < network.in_flight)
-            deliver(index);
-        else if (!poll_waiting_ranks())
-            return;
+    if (event->kind == EVENT_WAVE) {
+        memcpy(host->network.wave, event->bytes, event->size);
+        host->has_wave = true;
+        free(event);
+    } else {
+        list_append(event->kind == EVENT_FRAMES ? &host->inbox : &host->ended, &event->node);
     }
+    wake_rank(host->rank);
+    return host->rank;
 }
 
-void settle(void)
+bool has_arrivals(int rank)
 {
-    settle_except(NULL);
-}
-
-mfut_future *begin_shutdown(int rank)
-{
-    static const struct producer_type type = {.kind = "shutdown", .dispose = mfi_producer_free};
-    mfut_future *done = future_of_type(&type);
-    if (!done)
-        abort();
-    mfi_rpc_begin_shutdown(network.rpc[rank], done, &done);
-    return done;
-}
-
-mfut_rpc_stats stats_of(int rank)
-{
-    mfut_rpc_stats stats = {.struct_size = sizeof stats};
-    expect(mfut_rpc_get_stats(network.rpc[rank], &stats) == 0, "a rank has no statistics");
-    return stats;
-}
-
-void expect_empty_tables(void)
-{
-    for (int rank = 0; rank < network.ranks; rank++) {
-        mfut_rpc_stats stats = stats_of(rank);
-        const mfut_rpc *rpc = network.rpc[rank];
-        expect(stats.calls_pending + rpc->arrivals + rpc->transfers == 0, "a call is left");
-        expect(stats.owned_values + stats.forks == 0, "a value or a fork is left");
-        expect(stats.handles + stats.pending_handles == 0, "a handle is left");
-        expect(rpc->protocol.records + rpc->protocol.early.count == 0, "a record is left");
-    }
+    return hosts[rank].inbox.first || hosts[rank].ended.first || hosts[rank].has_wave;
 }

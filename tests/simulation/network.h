@@ -1,77 +1,107 @@
-/* A transport that joins many ranks in one process. Nothing moves by itself: whatever is sent
- * becomes an event in flight, and the test chooses which one happens next. */
+/* A network that joins many ranks in one process. Nothing moves by itself: whatever is sent becomes
+ * an event in flight, and the test chooses which one happens next. The coarse clock of src/rpc is
+ * the test's too. Only ranks that have talked cost memory as a pair. */
 #ifndef TESTS_SIMULATION_NETWORK_H
 #define TESTS_SIMULATION_NETWORK_H
+
+#include "chance.h"
 
 #undef fail /* Check has a macro of this name too */
 #include "rpc/endpoint.h"
 
-enum { MOST_RANKS = 64 };
-
 /* Chances are in percent. Zero is a network that only splits packets into their frames. */
 struct weather {
     unsigned whole;     /* a packet is not split */
-    unsigned repeated;  /* a note is delivered once more */
-    unsigned refused;   /* a send fails, but never so often in a row that its sender pauses */
-    unsigned busy;      /* a send, or the start of a receive, must be tried again */
-    bool down;          /* every send fails */
+    unsigned repeated;  /* a control message is delivered once more */
+    unsigned busy;      /* a route has no room after all, or a transfer cannot begin */
+    unsigned room;      /* the most events on a route that have not been consumed; 0 for any */
+    bool in_order;      /* every route keeps its order, as a real one does */
     bool cut_transfers; /* they fail at both ends */
 };
 
-enum event_kind { EVENT_FRAMES, EVENT_BYTES_SENT, EVENT_BYTES_RECEIVED, EVENT_CENSUS };
+/* One that follows from the seed. */
+struct weather some_weather(void);
+
+enum event_kind { EVENT_FRAMES, EVENT_TRANSFER, EVENT_WAVE };
 
 struct event {
     enum event_kind kind;
     int from, to;
-    struct frame frame; /* the first; its pointers are not to be used */
-    struct flow *flow;
-    struct census sum;
-    STAILQ_ENTRY(event) link;
-    size_t size, taken;
-    unsigned char bytes[];
+    struct frame frame; /* the first, as it was sent */
+    size_t size;
+
+    /* The network's own. */
+    struct node node;
+    struct link *link;
+    bool is_ordered, was_shown;
+    struct transfer_end *end;
+
+    _Alignas(max_align_t) unsigned char bytes[];
 };
 
-extern struct network {
+extern struct simulated_network {
     int ranks;
-    mfut_rpc *rpc[MOST_RANKS]; /* NULL once closed */
+    mfut_rpc **rpc; /* of each rank; NULL once closed */
     struct weather weather;
-    struct event **flight; /* oldest first */
+    int64_t now; /* the coarse clock, which only the test moves */
+
+    /* What can happen next: oldest first, until draw_event is used. A frame that must keep its
+     * order comes here only once the one before it has been handed over. */
+    struct event **flight;
     size_t in_flight;
-    size_t notes_repeated, sends_refused; /* ever */
+
+    /* Each may be NULL. They are told when a rank first looks at some frames, and when it begins to
+     * receive a bulk transfer into its memory. */
+    void (*on_frames)(const struct event *event);
+    void (*on_bulk)(const struct transfer *sent);
+
+    size_t controls_repeated, sends_refused; /* ever */
 } network;
 
-/* Notes the first thing that goes wrong. Unlike an assertion it does not jump, so callbacks can use
- * it, and it is cheap enough for a million runs. */
-#define expect(condition, what) ((condition) ? true : (note_problem(what, #condition), false))
-void note_problem(const char *what, const char *condition);
+/* network.c */
 
-/* Gives that first thing, or NULL, and forgets it. */
-const char *take_problem(void);
-
-/* A number below `bound`, from the seed. */
-size_t draw(size_t bound);
-bool chance(unsigned percent);
-void seed_draws(uint64_t seed);
-
-/* The ranks serve at once. Their calls time out only if their options say so. */
-void open_network(int ranks, size_t max_message);
+/* The ranks serve at once. Their calls time out only if their options say so. `limits` has one for
+ * each rank if they `differ`, and otherwise one for all. */
+void open_network_with(int ranks, const struct limits limits[], bool differ);
+void open_network(int ranks, size_t max_message); /* with ample credit */
 
 /* `stats` may be NULL. */
 void close_rank(int rank, mfut_rpc_stats *stats);
 void close_network(void);
 
-/* One pass of progress on one rank. */
-void poll_rank(int rank);
-
 /* Puts bytes in flight as if `from` had sent them. */
 void inject(int from, int to, const void *bytes, size_t size);
+void inject_frame(int from, int to, const struct frame *frame, const struct fork forks[]);
 void repeat_event(size_t index);
 
-/* Hands an event to its rank, which sees it at its next poll. Gives the rank. */
+/* Moves an event, chosen at random, to index 0. */
+struct event *draw_event(void);
+
+/* Hands an event to its rank, which sees it at its next poll. Gives the rank. It takes time in
+ * proportion to the index. */
 int hand_over(size_t index);
+
+/* Whether something has been handed over that the rank has not taken. */
+bool has_arrivals(int rank);
+
+/* Ranks that may have something to do wait in a queue. The network adds those that it hands an
+ * event, or refuses room. The second function gives the next, or -1. */
+void wake_rank(int rank);
+int next_woken_rank(void);
+
+/* ranks.c */
+
+/* One pass of progress on one rank. */
+void poll_rank(int rank);
 void deliver(size_t index);
 
-/* Polls the ranks that have something to send or to try again. False if there are none. */
+/* Whether a poll of the rank would have something to take, to send or to try again. */
+bool has_work(int rank);
+
+/* Polls the next rank that has been woken and has work. False if there is none. */
+bool poll_woken_rank(void);
+
+/* Polls every rank that has work, and so is for a network at rest. False if there is none. */
 bool poll_waiting_ranks(void);
 
 /* Delivers, oldest first, until nothing is left but the events that `held`, if not NULL, picks. */
@@ -81,9 +111,30 @@ void settle(void);
 /* The first half of mfut_rpc_shutdown. The future ends when all ranks are quiet. */
 mfut_future *begin_shutdown(int rank);
 
+/* Shuts all ranks down as the clock runs, without closing them. Gives the code that all ended with,
+ * or MFUT_ERR_PENDING if they have not after a minute. */
+int await_shutdown(void);
+
 mfut_rpc_stats stats_of(int rank);
 
-/* No rank has a call, a value, a fork or a handle, or remembers a note. */
+/* No rank has a call, a value, a fork, a handle or a ticket, or remembers a control message. Unless
+ * a frame was malformed, all credit is back or owed. */
 void expect_empty_tables(void);
+
+/* pools.c: what src/rpc takes for a pool is one of these, with one thread. Zero is an idle one. */
+
+struct simulated_pool {
+    struct list tasks;
+    bool is_stuck; /* its thread is held by a handler; the test sets and clears this */
+    int references;
+};
+
+static inline mfut_pool *as_pool(struct simulated_pool *pool)
+{
+    return (mfut_pool *)pool;
+}
+
+/* False if it has none, or is stuck. */
+bool run_next_task(struct simulated_pool *pool);
 
 #endif

@@ -5,6 +5,7 @@
 #include "simulation.h"
 
 enum {
+    MOST_RANKS = 64,
     MOST_ACTIONS = 60,
     MOST_JOBS = 128,
     MOST_VALUES = MOST_JOBS,
@@ -51,7 +52,7 @@ struct job {
     int from, to;
     int value; /* that it makes or fetches */
     int runs, answers;
-    bool may_not_run, cancelled;
+    bool dropped, cancelled;
     union letter *lent;
     mfut_future *reply;        /* while it is pending */
     mfut_future *promise;      /* of a deferred result, until that is set */
@@ -68,11 +69,6 @@ static struct world {
 } world;
 
 struct totals totals;
-
-static int pick(int count)
-{
-    return (int)draw((size_t)count);
-}
 
 static struct job *new_job(enum job_kind kind, int from, int to)
 {
@@ -335,8 +331,9 @@ static void cancel(struct job *job)
         return;
     mfut_future *reply = mfut_retain(job->reply);
     job->cancelled = true;
-    job->may_not_run = job->lent != NULL;
+    size_t dropped = stats_of(job->from).calls_dropped;
     expect_ok(mfut_cancel(reply));
+    job->dropped |= stats_of(job->from).calls_dropped > dropped;
     mfut_release(reply);
 }
 
@@ -367,17 +364,16 @@ static void step(int slow)
     if (chance(8) && give_deferred_result())
         return;
     if (!network.in_flight || chance(10)) {
-        if (!poll_waiting_ranks())
+        if (!poll_woken_rank())
             poll_rank(pick(network.ranks));
         return;
     }
-    size_t index = draw(network.in_flight);
-    if (network.flight[index]->to == slow && chance(90))
+    if (draw_event()->to == slow && chance(90))
         return;
     if (chance(20))
-        hand_over(index);
+        hand_over(0);
     else
-        deliver(index);
+        deliver(0);
 }
 
 static void run_until_idle(int slow)
@@ -413,7 +409,7 @@ static void check_jobs(void)
 {
     for (const struct job *job = world.jobs; job < world.jobs + world.job_count; job++) {
         if (job->kind == JOB_CALL || job->kind == JOB_REMOTE)
-            expect(job->runs == 1 || job->may_not_run, "a call was lost");
+            expect(job->runs == !job->dropped, "a call was lost, or ran though it was dropped");
         if (job->kind == JOB_CALL || job->kind == JOB_FETCH)
             expect(job->answers == 1, "a call was never answered");
     }
@@ -437,7 +433,7 @@ static void release_everything(int slow)
 static size_t check_quiet(void)
 {
     for (size_t i = 0; i < network.in_flight; i++)
-        expect(network.flight[i]->kind == EVENT_CENSUS, "shutdown ended with a message in flight");
+        expect(network.flight[i]->kind == EVENT_WAVE, "shutdown ended with a message in flight");
     for (int rank = 0; rank < network.ranks; rank++) {
         mfut_rpc_stats stats = stats_of(rank);
         expect(stats.calls_pending + stats.pending_handles == 0, "shutdown ended too soon");
@@ -497,11 +493,9 @@ void run_program(uint64_t seed)
 {
     seed_draws(seed);
     memset(&world, 0, offsetof(struct world, values));
-    open_network(2 + pick(chance(15) ? MOST_RANKS - 1 : 4), SIZE_MAX);
-    network.weather = (struct weather){.whole = (unsigned)pick(40),
-                                       .repeated = (unsigned)pick(40),
-                                       .refused = (unsigned)pick(40),
-                                       .busy = (unsigned)pick(30)};
+    struct limits limits = {SIZE_MAX, chance(70) ? PTRDIFF_MAX : draw(50000)};
+    open_network_with(2 + pick(chance(15) ? MOST_RANKS - 1 : 4), &limits, false);
+    network.weather = some_weather();
     totals.most_ranks = network.ranks > totals.most_ranks ? network.ranks : totals.most_ranks;
     for (int rank = 0; rank < network.ranks; rank++)
         expect_ok(mfut_rpc_register(network.rpc[rank], "work", work, NULL, NULL));

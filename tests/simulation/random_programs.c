@@ -19,14 +19,15 @@ START_TEST(values_are_freed_once_and_handlers_run_once_in_any_weather)
             ck_abort_msg("TEST_SEED=%" PRIu64 " SIMULATION_SEEDS=1: %s", seed, problem);
     }
     printf("%" PRIu64 " seeds on up to %d ranks: %zu handlers, %zu fetches, %zu cancelled, "
-           "%zu references passed, %zu values freed, %zu let go by shutdown, %zu notes repeated, "
+           "%zu references passed, %zu values freed, %zu let go by shutdown, %zu control messages "
+           "repeated, "
            "%zu sends refused\n",
            count, totals.most_ranks, totals.handlers, totals.fetches, totals.cancelled,
            totals.references_passed, totals.values_freed, totals.values_let_go,
-           network.notes_repeated, network.sends_refused);
+           network.controls_repeated, network.sends_refused);
     if (count >= FEW_SEEDS)
         ck_assert(totals.fetches && totals.cancelled && totals.references_passed &&
-                  totals.values_let_go && network.notes_repeated && network.sends_refused);
+                  totals.values_let_go && network.controls_repeated && network.sends_refused);
 }
 END_TEST
 
