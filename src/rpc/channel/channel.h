@@ -50,7 +50,7 @@ struct peer {
     size_t owed;               /* credit that its calls have used, and that can go back */
     unsigned last_told;        /* the function whose id it was last told */
     unsigned char *long_frame; /* as much as has come of one */
-    size_t long_size, long_capacity;
+    size_t long_size, long_capacity, long_total;
 };
 
 struct limits {

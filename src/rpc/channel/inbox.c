@@ -76,7 +76,8 @@ static bool make_room_for(struct peer *peer, const struct frame *fragment)
 static NOINLINE bool take_fragment(struct channel *channel, struct peer *peer,
                                    const struct frame *fragment, frame_handler *handle)
 {
-    if (fragment->extra != peer->long_size || fragment->size == 0) {
+    if (fragment->extra != peer->long_size || fragment->size == 0 ||
+        (fragment->extra != 0 && fragment->number != peer->long_total)) {
         channel->malformed++;
         forget_long_frame(peer);
         if (fragment->extra != 0 || fragment->size == 0)
@@ -87,6 +88,7 @@ static NOINLINE bool take_fragment(struct channel *channel, struct peer *peer,
     memcpy(peer->long_frame + peer->long_size, fragment->data, fragment->size);
     if (peer->long_size + fragment->size < fragment->number) {
         peer->long_size += fragment->size;
+        peer->long_total = (size_t)fragment->number;
         return true;
     }
     struct frame frame;
