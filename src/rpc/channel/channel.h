@@ -28,6 +28,7 @@ struct lane {
     enum { NOT_ASKING, ASKING, GRANTED } state;
     uint64_t ticket; /* this and the next: of the last ask */
     size_t asked;
+    unsigned transfers; /* under way; each has a use of the target */
 };
 
 /* It exists once two ranks have talked. */

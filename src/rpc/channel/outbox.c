@@ -92,10 +92,13 @@ void mfi_outbox_drop(struct channel *channel, struct outgoing *message)
 static void end_bulk_send(struct channel *channel, struct bulk *bulk)
 {
     struct outgoing *message = container_of(bulk, struct outgoing, bulk);
+    message->left->transfers--;
     message->peer->transfers--;
     channel->transfers--;
     if (message->peer->lanes.first)
         mark_dirty(channel, message->peer);
+    if (message->left->target)
+        target_release(channel, message->left->target);
     tell_sender(channel, message);
     if (message->sender.lends || !bulk->transfer.abandoned)
         free(message);
@@ -162,6 +165,10 @@ static bool start_bulk_send(struct channel *channel, struct outgoing *message)
     message->bulk.ended = end_bulk_send;
     if (!channel->network->type->start_transfer(channel->network, transfer))
         return false;
+    message->left = message->lane;
+    if (message->left->target)
+        message->left->target->users++;
+    message->left->transfers++;
     message->peer->transfers++;
     channel->transfers++;
     return true;
@@ -194,9 +201,11 @@ static enum turn write_message(struct channel *channel, struct outgoing *message
     return WROTE;
 }
 
-static bool may_start_transfer(const struct channel *channel, const struct peer *peer)
+/* A lane can always have one, since those of other lanes may be waiting for a stuck pool. */
+static bool may_start_transfer(const struct channel *channel, const struct peer *peer,
+                               const struct lane *lane)
 {
-    return peer->transfers == 0 ||
+    return lane->transfers == 0 ||
            (peer->transfers < TRANSFERS_PER_PEER && channel->transfers < MOST_TRANSFERS);
 }
 
@@ -214,7 +223,7 @@ static enum turn take_turn(struct channel *channel, struct peer *peer, struct la
     bool is_granted = lane->state == GRANTED;
     if (is_granted && cost > lane->asked)
         return decline(lane, batch);
-    if (frame.parts & PART_BULK && !may_start_transfer(channel, peer))
+    if (frame.parts & PART_BULK && !may_start_transfer(channel, peer, lane))
         return BLOCKED;
     if (!is_granted && cost > peer->credit)
         return lane->state == ASKING ? BLOCKED : ask(channel, lane, cost, batch);

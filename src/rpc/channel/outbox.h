@@ -31,6 +31,7 @@ struct sender {
 struct outgoing {
     struct node node;  /* in its lane */
     struct lane *lane; /* NULL once it has left */
+    struct lane *left; /* the lane that it has left, during its bulk transfer */
     struct peer *peer;
     struct sender sender;
     struct bulk bulk; /* its data and size are those of any message */
