@@ -104,10 +104,11 @@ static void lapse_old_grants(struct admission *admission)
 
 /* One message may go over the bound: the one that is larger than the reserve, or else a pool's
  * escape. A call that begins as soon as it has come is not counted. */
-static bool fits(const struct admission *admission, size_t cost)
+static bool fits(const struct admission *admission, const struct ticket *ticket)
 {
-    return admission->granted + cost <= admission->reserve ||
-           (admission->granted == 0 && admission->pool_escapes == 0);
+    return admission->granted + ticket->cost <= admission->reserve ||
+           (admission->granted == 0 && admission->pool_escapes == 0 &&
+            ticket->executor->admitted == 0);
 }
 
 static bool may_escape(const struct admission *admission, const struct executor *executor)
@@ -124,7 +125,7 @@ struct ticket *mfi_admission_next(struct admission *admission)
     lapse_old_grants(admission);
     struct ticket *oldest = container_of(admission->waiting.first, struct ticket, node);
     oldest->is_escape = false;
-    if (fits(admission, oldest->cost))
+    if (fits(admission, oldest))
         return oldest;
     for (struct node *node = admission->asking.first; node;
          node = list_next(&admission->asking, node)) {
@@ -141,8 +142,13 @@ struct ticket *mfi_admission_next(struct admission *admission)
 
 void mfi_admission_grant(struct admission *admission, struct ticket *ticket)
 {
+    struct executor *executor = ticket->executor;
     stop_waiting(admission, ticket);
     take_room(admission, ticket);
+    if (ticket->is_escape && executor->waiting.first) { /* executors escape by turns */
+        list_remove(&admission->asking, &executor->node);
+        list_append(&admission->asking, &executor->node);
+    }
     ticket->state = ticket->call ? TICKET_USED : TICKET_GRANTED;
     if (ticket->call)
         return;
