@@ -22,17 +22,18 @@ static bool start_transfer(mfut_rpc *rpc, struct incoming *incoming)
 }
 
 /* The references of a message that is refused are still taken in and let go, since their sender is
- * holding its own until then. So such a message has a payload with no bytes. */
-static bool make_payload(struct incoming *incoming, const struct frame *frame)
+ * holding its own until then. So such a message has a payload with no bytes, as has one that
+ * `waits` for room. */
+static bool make_payload(struct incoming *incoming, const struct frame *frame, bool waits)
 {
     if (frame->size > incoming->call.rpc->roster.limits.max_message)
         incoming_refuse(incoming, MFUT_ERR_LIMIT, "a message is over its receiver's max_message");
-    if (!incoming->code) {
+    if (!incoming->code && !waits) {
         incoming->payload = mfi_payload_create(frame->size, frame->fork_count);
         if (!incoming->payload && frame->parts & PART_BULK)
             incoming_refuse(incoming, MFUT_ERR_NOMEM, "out of memory for a message that arrived");
     }
-    if (incoming->code)
+    if (incoming->code || waits)
         incoming->payload = mfi_payload_create(0, frame->fork_count);
     if (!incoming->payload)
         return false;
@@ -65,9 +66,9 @@ static bool take_body(struct incoming *incoming, const struct frame *frame, bool
         take_small_body(incoming, frame);
         return true;
     }
-    if (!make_payload(incoming, frame))
+    if (!make_payload(incoming, frame, waits))
         return false;
-    void *data = incoming->code ? NULL : incoming->payload->data;
+    void *data = incoming->code || waits ? NULL : incoming->payload->data;
     if (!(frame->parts & PART_BULK)) {
         if (data)
             memcpy(data, frame->data, frame->size);
@@ -179,10 +180,10 @@ static NOINLINE bool take_message(mfut_rpc *rpc, struct peer *peer, const struct
             : NULL;
     mfut_rref *value = has_value ? find_value(incoming, frame) : NULL;
     bool has_body = sound && !is_fetch;
-    bool ready =
-        (value || !has_value) &&
-        (!has_body || frame->kind == FRAME_REPLY || find_function(incoming, frame)) &&
-        (!has_body || take_body(incoming, frame, ticket && ticket->state == TICKET_LAPSED));
+    bool waits = ticket && ticket->state == TICKET_LAPSED && frame->parts & PART_BULK;
+    bool ready = (value || !has_value) &&
+                 (!has_body || frame->kind == FRAME_REPLY || find_function(incoming, frame)) &&
+                 (!has_body || take_body(incoming, frame, waits));
     if (ready && value)
         attach_value(incoming, value);
     if (value)
@@ -331,12 +332,32 @@ bool mfi_receive_frame(struct channel *channel, struct peer *peer, const struct 
     return true;
 }
 
+/* For a bulk call that has waited, and now has room. False if it is to be tried again. */
+static bool start_late_transfer(mfut_rpc *rpc, struct incoming *incoming)
+{
+    struct transfer *transfer = &incoming->bulk.transfer;
+    if (incoming->code || transfer->data)
+        return start_transfer(rpc, incoming);
+    size_t rref_count = incoming->payload->message.rref_count;
+    struct payload *payload = mfi_payload_create(transfer->size, rref_count);
+    if (payload) {
+        memcpy(payload->rrefs, incoming->payload->rrefs, rref_count * sizeof(mfut_rref *));
+        free(incoming->payload);
+        incoming->payload = payload;
+        incoming->call.args = &payload->message;
+        transfer->data = payload->data;
+    } else {
+        incoming_refuse(incoming, MFUT_ERR_NOMEM, "out of memory for a message that arrived");
+    }
+    return start_transfer(rpc, incoming);
+}
+
 bool mfi_receive_admit(mfut_rpc *rpc)
 {
     bool any = false;
     for (struct ticket *ticket; (ticket = mfi_admission_next(&rpc->admission)); any = true) {
         struct frame grant = {FRAME_GRANT, .number = ticket->keyed.id.number};
-        if (ticket->call ? !start_transfer(rpc, ticket->call)
+        if (ticket->call ? !start_late_transfer(rpc, ticket->call)
                          : !mfi_channel_queue(&rpc->channel, ticket->peer, &grant, NULL))
             break;
         mfi_admission_grant(&rpc->admission, ticket);
