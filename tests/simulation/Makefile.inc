@@ -1,10 +1,12 @@
 if WITH_RPC
 SUITES += \
 	tests/simulation/allocation_failure \
+	tests/simulation/credits \
 	tests/simulation/faults \
 	tests/simulation/malformed \
 	tests/simulation/orders \
 	tests/simulation/random_programs \
+	tests/simulation/without_bound \
 	tests/simulation/without_hold
 
 if HAVE_CHECK
@@ -15,13 +17,18 @@ tests_simulation_libsimulation_la_SOURCES = \
 	tests/simulation/chance.c \
 	tests/simulation/chance.h \
 	tests/simulation/explore.c \
+	tests/simulation/flood.c \
+	tests/simulation/flood.h \
+	tests/simulation/model.c \
+	tests/simulation/model.h \
 	tests/simulation/network.c \
 	tests/simulation/network.h \
 	tests/simulation/pools.c \
 	tests/simulation/program.c \
 	tests/simulation/ranks.c \
 	tests/simulation/scene.c \
-	tests/simulation/simulation.h
+	tests/simulation/simulation.h \
+	tests/simulation/watch.c
 tests_simulation_libsimulation_la_CPPFLAGS = $(SIMULATION_CPPFLAGS)
 tests_simulation_libsimulation_la_LDFLAGS =
 
@@ -31,6 +38,9 @@ SIMULATION_WRAPS = -Wl,--wrap=clock_gettime,--wrap=mfut_submit,--wrap=mfi_pool_i
 	-Wl,--wrap=mfi_pool_retain,--wrap=mfi_pool_release
 SIMULATION_LINK_FLAGS = $(AM_LDFLAGS) $(SIMULATION_WRAPS) -Wl,--undefined=__wrap_mfut_submit
 SIMULATION_LIBS = tests/simulation/libsimulation.la librpc-internal.la $(SUITE_LIBS)
+tests_simulation_credits_CPPFLAGS = $(SIMULATION_CPPFLAGS)
+tests_simulation_credits_LDADD = $(SIMULATION_LIBS) $(MFUT_LIBS)
+tests_simulation_credits_LDFLAGS = $(SIMULATION_LINK_FLAGS)
 tests_simulation_faults_CPPFLAGS = $(SIMULATION_CPPFLAGS)
 tests_simulation_faults_LDADD = $(SIMULATION_LIBS) $(MFUT_LIBS)
 tests_simulation_faults_LDFLAGS = $(SIMULATION_LINK_FLAGS)
@@ -62,6 +72,21 @@ CLEANFILES += tests/simulation/protocol_without_hold.c
 tests/simulation/protocol_without_hold.c: src/rpc/protocol.c
 	$(AM_V_GEN)$(MKDIR_P) $(@D) && \
 	sed 's/hold_for_child(rref, fork.id);/(void)hold_for_child;/' $(srcdir)/src/rpc/protocol.c >$@
+
+# Likewise an admission whose bound, or whose escape, can be switched off.
+tests_simulation_without_bound_SOURCES = tests/simulation/without_bound.c
+nodist_tests_simulation_without_bound_SOURCES = tests/simulation/admission_with_switches.c
+tests_simulation_without_bound_CPPFLAGS = $(SIMULATION_CPPFLAGS)
+tests_simulation_without_bound_LDADD = $(SIMULATION_LIBS) $(MFUT_LIBS)
+tests_simulation_without_bound_LDFLAGS = $(SIMULATION_LINK_FLAGS)
+CLEANFILES += tests/simulation/admission_with_switches.c
+
+tests/simulation/admission_with_switches.c: src/rpc/channel/admission.c
+	$(AM_V_GEN)$(MKDIR_P) $(@D) && \
+	sed -e 's/^static bool fits(/extern bool has_no_bound, has_no_escape; &/' \
+		-e 's/if (fits(/if (has_no_bound || fits(/' \
+		-e 's/if (may_escape(/if (!has_no_escape \&\& may_escape(/' \
+		$(srcdir)/src/rpc/channel/admission.c >$@
 
 # The fuzzer needs clang, whatever CC is, and a libmfut that was built without sanitizers.
 FUZZ_CC = clang

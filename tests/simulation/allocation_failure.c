@@ -9,7 +9,7 @@
 
 const struct plan plan = {.name = "allocation_failure", .ranks = "1", .levels = "single"};
 
-enum { CALLS = 24, REFERENCES = 20, APP_ERROR = 77 };
+enum { CALLS = 32, REFERENCES = 48, APP_ERROR = 77 };
 
 static struct fault {
     long countdown; /* allocations until they fail; negative: none will */
@@ -77,6 +77,7 @@ static struct story_call {
     int runs;
 } calls[CALLS];
 static int call_count;
+static struct simulated_pool pool;
 
 /* The size of the arguments tells which call it is. */
 static int serve(const mfut_rpc_call *call, mfut_future *result, void *unused)
@@ -108,7 +109,10 @@ static void make_calls(mfut_rref *const rrefs[])
     for (size_t size = 10; size < 20; size++)
         call(B, "f", (mfut_rpc_message){bytes, size, NULL, 0}, MFUT_RPC_MORE, 0);
     call(C, long_name, (mfut_rpc_message){bytes, 200, NULL, 0}, 0, 0);
-    call(C, "f", (mfut_rpc_message){bytes, 20, rrefs, REFERENCES}, 0, 0);
+    call(C, "f", (mfut_rpc_message){bytes, WIRE_INLINE, rrefs, REFERENCES}, 0,
+         0); /* in fragments */
+    call(C, "pooled", (mfut_rpc_message){bytes, 23, NULL, 0}, 0, 0);
+    call(C, "pooled", (mfut_rpc_message){bytes, sizeof bytes - 3, rrefs, 1}, 0, 0);
     call(B, "f", (mfut_rpc_message){bytes, sizeof bytes, rrefs, 2}, 0, 0);
     call(A, "f", (mfut_rpc_message){bytes, sizeof bytes - 1, rrefs, 2}, MFUT_RPC_BORROW, 0);
     call(C, "f", (mfut_rpc_message){bytes, 21, NULL, 0}, 0, APP_ERROR);
@@ -129,14 +133,20 @@ static void check_calls(void)
     }
 }
 
+static bool is_grant(const struct event *event)
+{
+    return event->frame.kind == FRAME_GRANT;
+}
+
 static void story(void)
 {
-    mfut_future *value = NULL, *local = NULL;
+    mfut_future *value = NULL, *local = NULL, *ready = NULL;
     mfut_rref *rrefs[REFERENCES], *own = NULL;
     call_count = 0;
     for (int rank = 0; rank < SCENE_RANKS; rank++) {
         retry(mfut_rpc_register(network.rpc[rank], "f", serve, NULL, NULL));
         retry(mfut_rpc_register(network.rpc[rank], long_name, serve, NULL, NULL));
+        retry(mfut_rpc_register(network.rpc[rank], "pooled", serve, NULL, as_pool(&pool)));
     }
     retry(mfut_create(&value));
     retry_unless(mfut_rref_create(network.rpc[A], value, &rrefs[0]), !rrefs[0]);
@@ -149,26 +159,34 @@ static void story(void)
     retry(mfut_rref_local(own, &local));
     retry(mfut_rref_to_here(own, &at_home->reply));
     retry(mfut_rref_to_here(rrefs[1], &remote->reply));
+    retry_unless(mfut_rref_ready(rrefs[1], &ready), !ready);
     for (int i = 2; i < REFERENCES; i++)
-        rrefs[i] = rrefs[1];
+        rrefs[i] = rrefs[i < 8];
     make_calls(rrefs);
     mfut_rref_release(rrefs[0]);
     mfut_rref_release(rrefs[1]);
     mfut_rref_release(own);
-    settle();
+    for (int i = 0; i < 20; i++, network.now += SECOND) /* grants lapse */
+        settle_except(is_grant);
+    do
+        settle();
+    while (run_next_task(&pool));
     expect(mfut_done(local), "a value was never made");
+    expect(mfut_value(ready, NULL, NULL) != MFUT_ERR_PENDING, "a value was never ready");
+    mfut_release(ready);
     check_calls();
     mfut_release(local);
     mfut_release(value);
 }
 
-/* One allocation fails, and then several in a row, so that the ways out of a failure fail too. */
+/* One allocation fails, and then several in a row, so that the ways out of a failure fail too.
+ * Calls go on credit in the first two runs, and mostly on grants in the others. */
 START_TEST(no_call_is_lost_and_nothing_leaks_whichever_allocation_fails)
 {
     long failing = 0;
     for (bool struck = true; struck; failing++) {
-        open_scene();
-        fault = (struct fault){.countdown = failing, .failures = _i ? 7 : 1};
+        open_scene_with(_i < 2 ? PTRDIFF_MAX : 12000);
+        fault = (struct fault){.countdown = failing, .failures = _i % 2 ? 7 : 1};
         story();
         finish_scene();
         struck = fault.struck;
@@ -183,5 +201,5 @@ END_TEST
 
 void add_tests(TCase *tests)
 {
-    tcase_add_loop_test(tests, no_call_is_lost_and_nothing_leaks_whichever_allocation_fails, 0, 2);
+    tcase_add_loop_test(tests, no_call_is_lost_and_nothing_leaks_whichever_allocation_fails, 0, 4);
 }

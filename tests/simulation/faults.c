@@ -300,8 +300,120 @@ START_TEST(closing_in_the_midst_of_everything_ends_every_call_and_frees_the_valu
 }
 END_TEST
 
+enum ending { WITH_BYTES, WITH_OBJECT, WITH_ERROR, ENDINGS };
+
+/* The owner asks in the second half of the runs. */
+START_TEST(ready_ends_as_the_value_does_with_no_bytes_and_no_timeout)
+{
+    enum { APP_ERROR = 77 };
+    int asker = _i < ENDINGS ? A : B;
+    mfut_future *ready = NULL;
+    size_t size = 1;
+    open_scene();
+    make_remotely("make_later", SOON);
+    pass(A, B);
+    settle();
+    expect_ok(mfut_rref_ready(scene.held[asker], &ready));
+    drop(A);
+    drop(B);
+    for (int i = 0; i < 100; i++, network.now += SECOND) {
+        poll_rank(asker);
+        settle();
+    }
+    expect(!mfut_done(ready), "it ended before the value");
+    if (_i % ENDINGS == WITH_BYTES)
+        set_scene_value(scene.later);
+    else if (_i % ENDINGS == WITH_OBJECT)
+        expect_ok(mfut_set_object(scene.later, &scene, NULL));
+    else
+        expect_ok(mfut_set_error(scene.later, APP_ERROR, "as planned"));
+    mfut_release(scene.later);
+    settle();
+    int code = mfut_value(ready, NULL, &size);
+    if (_i % ENDINGS == WITH_ERROR)
+        expect(code == APP_ERROR && strstr(mfut_last_error(), "as planned"), "it ended otherwise");
+    else
+        expect(code == 0 && size == 0, "it ended otherwise");
+    expect(stats_of(asker).bytes_received == 0, "the value was fetched");
+    mfut_release(ready);
+    finish_scene();
+    assert_no_problem();
+}
+END_TEST
+
+static const mfut_rpc_call *deferred_call;
+
+/* All but the first byte. */
+static int lend_arguments(const mfut_rpc_call *call, mfut_future *result)
+{
+    return mfut_set_result_owned(result, (char *)(uintptr_t)call->args->data + 1,
+                                 call->args->size - 1, NULL);
+}
+
+/* Keeps a handle of its result. */
+static int lend(const mfut_rpc_call *call, mfut_future *result, void *kept)
+{
+    *(mfut_future **)kept = mfut_retain(result);
+    if (!scene.later)
+        return lend_arguments(call, result);
+    deferred_call = call;
+    return mfut_set_from(result, scene.later);
+}
+
+static void expect_bytes(mfut_future *f, const char *bytes, size_t size)
+{
+    mfut_rpc_message got = {0};
+    if (expect_ok(mfut_rpc_result(f, &got)))
+        expect(got.size == size && memcmp(got.data, bytes, size) == 0, "lent bytes changed");
+    mfut_release(f);
+}
+
+/* Later calls of the same size take whatever memory the first has let go of. */
+static void lend_and_look(size_t size, int callee, bool is_remote, bool on_pool, bool defers)
+{
+    static char bytes[2 * WIRE_INLINE], others[sizeof bytes];
+    struct simulated_pool pool = {0};
+    mfut_future *kept = NULL, *reply = NULL;
+    mfut_rpc_message args = {.data = memset(bytes, 'x', size), .size = size};
+    open_scene();
+    mfut_rpc *rpc = network.rpc[A];
+    expect_ok(mfut_rpc_register(network.rpc[callee], "lend", lend, &kept,
+                                on_pool ? as_pool(&pool) : NULL));
+    if (defers)
+        expect_ok(mfut_create(&scene.later));
+    expect_ok(is_remote ? mfut_rpc_remote(rpc, callee, "lend", &args, NULL, &scene.held[A])
+                        : mfut_rpc_async(rpc, callee, "lend", &args, NULL, &reply));
+    settle();
+    run_next_task(&pool);
+    if (defers)
+        expect_ok(lend_arguments(deferred_call, scene.later));
+    mfut_release(scene.later);
+    settle();
+    args.data = others;
+    for (int i = 0; i < 4; i++)
+        expect_ok(mfut_rpc_async(rpc, callee, "echo", &args, NULL, NULL));
+    settle();
+    reply = is_remote ? fetch(A) : reply;
+    finish_scene();
+    expect_bytes(reply, bytes + 1, size - 1);
+    expect_bytes(kept, bytes + 1, size - 1);
+}
+
+START_TEST(arguments_that_are_lent_to_a_result_outlive_their_call_and_their_rpc)
+{
+    static const size_t sizes[] = {8, 64, 65, WIRE_INLINE, WIRE_INLINE + 1, WIRE_INLINE + 2};
+    for (unsigned how = 0; how < 16; how++)
+        lend_and_look(sizes[_i], how & 1 ? A : B, how & 2, how & 4, how & 8);
+    assert_no_problem();
+}
+END_TEST
+
 void add_tests(TCase *tests)
 {
+    tcase_add_loop_test(tests, ready_ends_as_the_value_does_with_no_bytes_and_no_timeout, 0,
+                        2 * ENDINGS);
+    tcase_add_loop_test(tests, arguments_that_are_lent_to_a_result_outlive_their_call_and_their_rpc,
+                        0, 6);
     tcase_add_test(tests, a_handle_dropped_after_a_timeout_is_deleted_only_once_it_is_recorded);
     tcase_add_test(tests, a_fetch_that_timed_out_keeps_the_value_until_it_arrives);
     tcase_add_loop_test(tests, a_brief_fork_does_not_evict_a_value_that_is_yet_to_be_made, 0, 2);

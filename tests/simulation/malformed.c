@@ -388,8 +388,92 @@ START_TEST(a_message_over_the_limit_fails_alone_and_lets_go_of_its_references)
 }
 END_TEST
 
+/* Has every kind of frame sent, and bulk transfers both ways. Nothing has a timeout. */
+static void send_every_kind(mfut_future *replies[5])
+{
+    enum { MANY = PACKET_CAPACITY / 20 };
+    mfut_rref *rrefs[MANY];
+    make_remotely("make", 0);
+    for (int i = 0; i < MANY; i++)
+        rrefs[i] = scene.held[A];
+    replies[0] = echo(A, WIRE_INLINE + 1, MFUT_RPC_BORROW);
+    replies[1] = fetch(A);
+    expect_ok(mfut_rref_ready(scene.held[A], &replies[2]));
+    expect_ok(mfut_rpc_async(network.rpc[A], B, "missing",
+                             &(mfut_rpc_message){.rrefs = rrefs, .rref_count = MANY}, NULL,
+                             &replies[3]));
+    expect_ok(mfut_rpc_async(network.rpc[B], C, "echo",
+                             &(mfut_rpc_message){.data = filler, .size = WIRE_INLINE}, NULL,
+                             &replies[4]));
+    expect_ok(mfut_cancel(replies[4]));
+}
+
+enum damage { UNKNOWN_PART, UNKNOWN_KIND, TOO_LONG, WRONG_TOTAL, DAMAGES };
+
+/* False if the frame cannot have that damage. */
+static bool do_damage(struct event *event, enum damage damage)
+{
+    if (damage == UNKNOWN_PART)
+        make_malformed(event->bytes);
+    else if (damage == UNKNOWN_KIND)
+        event->bytes[offsetof(struct frame_header, kind)] = FRAME_KINDS;
+    else if (damage == TOO_LONG)
+        set_length(event->bytes, event->size + 1);
+    else if (event->frame.kind == FRAME_FRAGMENT)
+        event->bytes[offsetof(struct frame_header, number) + 2]++;
+    else
+        return false;
+    return true;
+}
+
+/* Damages the frame at `place` among those of its kind. False if there are not so many. */
+static bool shut_down_after_damage(enum frame_kind kind, int place, enum damage damage)
+{
+    mfut_future *replies[5];
+    bool is_damaged = false;
+    open_scene_with(12000);
+    send_every_kind(replies);
+    while (network.in_flight || poll_waiting_ranks()) {
+        struct event *event = network.in_flight ? network.flight[0] : NULL;
+        if (event && event->kind == EVENT_FRAMES && event->frame.kind == kind && place-- == 0)
+            is_damaged = do_damage(event, damage);
+        if (event)
+            deliver(0);
+    }
+    size_t malformed = stats_of(A).malformed + stats_of(B).malformed + stats_of(C).malformed;
+    expect((malformed > 0) == is_damaged, "the damage was not counted");
+    int code = await_shutdown();
+    expect(code == 0 || (code == MFUT_ERR_MPI && is_damaged), "shutdown stalled");
+    scene.users = 0;
+    close_network();
+    for (int i = 0; i < 5; i++) {
+        expect(mfut_value(replies[i], NULL, NULL) != MFUT_ERR_PENDING, "a call was left pending");
+        mfut_release(replies[i]);
+    }
+    drop(A);
+    expect(scene.freed == scene.made && live_futures() == 0, "something is left");
+    return is_damaged;
+}
+
+START_TEST(no_damaged_frame_of_any_kind_stalls_shutdown)
+{
+    enum { MOST_PLACES = 16 }; /* only control messages are more */
+    for (int damage = 0; damage < (_i == FRAME_FRAGMENT ? DAMAGES : WRONG_TOTAL); damage++) {
+        int place = 0;
+        while (place < MOST_PLACES &&
+               shut_down_after_damage((enum frame_kind)_i, place, (enum damage)damage))
+            place++;
+        const char *problem = take_problem();
+        ck_assert_msg(!problem, "with damage %d: %s", damage, problem);
+        ck_assert_msg(place > 0, "no frame of this kind was sent");
+    }
+}
+END_TEST
+
 void add_tests(TCase *tests)
 {
+    tcase_add_loop_test(tests, no_damaged_frame_of_any_kind_stalls_shutdown, FRAME_CALL,
+                        FRAME_KINDS);
     tcase_add_test(tests, frames_survive_a_round_trip_and_no_cut_is_accepted);
     tcase_add_test(tests, version_2_is_spelled_as_documented);
     tcase_add_loop_test(tests, a_malformed_call_or_reply_fails_alone, 0, 2);

@@ -2,71 +2,7 @@
  *
  * Every message starts with a label that says which value each of its references stands for, so
  * whoever receives one can tell that the value is still alive. */
-#include "simulation.h"
-
-enum {
-    MOST_RANKS = 64,
-    MOST_ACTIONS = 60,
-    MOST_JOBS = 128,
-    MOST_VALUES = MOST_JOBS,
-    MOST_HANDLES = 24,
-    MOST_REFERENCES = 3,
-    LARGE = WIRE_INLINE + 64,
-    MOST_STEPS = 200000,
-    NO_VALUE = -1,
-    APP_ERROR = 77
-};
-
-struct label {
-    int job;
-    int values[MOST_REFERENCES];
-    int count;
-    size_t size;
-};
-
-/* The last byte of a message is its job's too, so that a short copy shows. */
-union letter {
-    struct label label;
-    unsigned char bytes[LARGE];
-};
-
-enum sort_of_value { VALUE_BYTES, VALUE_OBJECT, VALUE_NESTED, VALUE_ERROR, VALUE_KINDS };
-
-struct value {
-    enum sort_of_value kind;
-    int owner, job;
-    int made, freed;
-    struct label label; /* of a nested value: what it refers to */
-    union letter *letter;
-};
-
-struct handle {
-    int rank, value;
-    mfut_rref *rref;
-};
-
-enum job_kind { JOB_CALL, JOB_REMOTE, JOB_CREATE, JOB_FETCH };
-
-struct job {
-    enum job_kind kind;
-    int from, to;
-    int value; /* that it makes or fetches */
-    int runs, answers;
-    bool dropped, cancelled;
-    union letter *lent;
-    mfut_future *reply;        /* while it is pending */
-    mfut_future *promise;      /* of a deferred result, until that is set */
-    const mfut_rpc_call *call; /* of a deferred handler */
-};
-
-static struct world {
-    int value_count, job_count, handle_count;
-    mfut_future *shutdowns[MOST_RANKS];
-    bool closing;
-    struct value values[MOST_VALUES];
-    struct handle handles[MOST_HANDLES];
-    struct job jobs[MOST_JOBS];
-} world;
+#include "model.h"
 
 struct totals totals;
 
@@ -387,34 +323,6 @@ static void run_until_idle(int slow)
     }
 }
 
-/* Gives the number of values that must be alive. All others must have been freed. */
-static size_t check_values(void)
-{
-    bool needed[MOST_VALUES] = {0};
-    size_t alive = 0;
-    for (int i = 0; i < world.handle_count; i++)
-        needed[world.handles[i].value] = true;
-    for (int i = world.value_count - 1; i >= 0; i--) {
-        const struct value *value = &world.values[i];
-        expect(!needed[i] || value->freed == 0, FREED_EARLY);
-        expect(needed[i] || value->freed == value->made, "a value was never freed");
-        for (int k = 0; needed[i] && k < value->label.count; k++)
-            needed[value->label.values[k]] = true;
-        alive += needed[i] ? 1 + (value->kind == VALUE_NESTED && value->made) : 0;
-    }
-    return alive;
-}
-
-static void check_jobs(void)
-{
-    for (const struct job *job = world.jobs; job < world.jobs + world.job_count; job++) {
-        if (job->kind == JOB_CALL || job->kind == JOB_REMOTE)
-            expect(job->runs == !job->dropped, "a call was lost, or ran though it was dropped");
-        if (job->kind == JOB_CALL || job->kind == JOB_FETCH)
-            expect(job->answers == 1, "a call was never answered");
-    }
-}
-
 static void release_everything(int slow)
 {
     do {
@@ -427,20 +335,6 @@ static void release_everything(int slow)
     } while (world.handle_count);
     check_values();
     expect_empty_tables();
-}
-
-/* When the first rank is told that all is quiet, that must be so. Gives the values then alive. */
-static size_t check_quiet(void)
-{
-    for (size_t i = 0; i < network.in_flight; i++)
-        expect(network.flight[i]->kind == EVENT_WAVE, "shutdown ended with a message in flight");
-    for (int rank = 0; rank < network.ranks; rank++) {
-        mfut_rpc_stats stats = stats_of(rank);
-        expect(stats.calls_pending + stats.pending_handles == 0, "shutdown ended too soon");
-        expect(stats.malformed == 0, "a sound message was refused");
-    }
-    check_jobs();
-    return check_values();
 }
 
 /* Each rank closes as soon as it knows, while others may still be counting. */

@@ -87,7 +87,6 @@ mfut_future *begin_shutdown(int rank)
     return done;
 }
 
-/* Ranks that have ended are frozen, so they are not polled until they have no work. */
 int await_shutdown(void)
 {
     mfut_future **done = resize(NULL, (size_t)network.ranks * sizeof(mfut_future *));

@@ -51,10 +51,10 @@ static int echo(const mfut_rpc_call *call, mfut_future *result, void *unused)
     return mfut_rpc_set_result(result, call->args);
 }
 
-void open_scene(void)
+void open_scene_with(size_t max_queued_bytes)
 {
     scene = (struct scene){0};
-    open_network(SCENE_RANKS, SCENE_MAX_MESSAGE);
+    open_network_with(SCENE_RANKS, &(struct limits){SCENE_MAX_MESSAGE, max_queued_bytes}, false);
     for (int rank = 0; rank < SCENE_RANKS; rank++) {
         mfut_rpc *rpc = network.rpc[rank];
         expect_ok(mfut_rpc_register(rpc, "make", make, NULL, NULL));
@@ -62,6 +62,11 @@ void open_scene(void)
         expect_ok(mfut_rpc_register(rpc, "keep", keep, &scene.held[rank], NULL));
         expect_ok(mfut_rpc_register(rpc, "echo", echo, NULL, NULL));
     }
+}
+
+void open_scene(void)
+{
+    open_scene_with(PTRDIFF_MAX);
 }
 
 void make_remotely(const char *function, double timeout)

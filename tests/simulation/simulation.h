@@ -49,7 +49,8 @@ extern struct scene {
     int handlers_run;
 } scene;
 
-void open_scene(void);
+void open_scene_with(size_t max_queued_bytes);
+void open_scene(void); /* with ample credit */
 void set_scene_value(mfut_future *f);
 void make_remotely(const char *function, double timeout); /* by A */
 void pass(int from, int to);
