@@ -62,7 +62,7 @@ HOT_INLINE void take_small_body(struct incoming *incoming, const struct frame *f
 static bool take_body(struct incoming *incoming, const struct frame *frame, bool waits)
 {
     mfut_rpc *rpc = incoming->call.rpc;
-    if (has_small_body(rpc, frame)) {
+    if (frame->kind != FRAME_REPLY && has_small_body(rpc, frame)) {
         take_small_body(incoming, frame);
         return true;
     }

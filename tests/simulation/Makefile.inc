@@ -44,6 +44,8 @@ tests_simulation_credits_LDFLAGS = $(SIMULATION_LINK_FLAGS)
 tests_simulation_faults_CPPFLAGS = $(SIMULATION_CPPFLAGS)
 tests_simulation_faults_LDADD = $(SIMULATION_LIBS) $(MFUT_LIBS)
 tests_simulation_faults_LDFLAGS = $(SIMULATION_LINK_FLAGS)
+tests_simulation_malformed_SOURCES = \
+	tests/simulation/format.c tests/simulation/format.h tests/simulation/malformed.c
 tests_simulation_malformed_CPPFLAGS = $(SIMULATION_CPPFLAGS)
 tests_simulation_malformed_LDADD = $(SIMULATION_LIBS) $(MFUT_LIBS)
 tests_simulation_malformed_LDFLAGS = $(SIMULATION_LINK_FLAGS)
@@ -103,7 +105,7 @@ CLEANFILES += tests/simulation/fuzzer
 tests/simulation/fuzzer: $(FUZZ_FILES) $(librpc_internal_la_SOURCES) libmfut.la
 	$(AM_V_GEN)$(MKDIR_P) $(@D) && \
 	$(FUZZ_CC) -std=c11 -O1 -g -fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all \
-		$(DEFS) $(LIBRARY_CPPFLAGS) $(FUZZ_FILES) $(SIMULATION_WRAPS) -o $@ \
+		$(DEFS) -I. $(LIBRARY_CPPFLAGS) $(FUZZ_FILES) $(SIMULATION_WRAPS) -o $@ \
 		`for file in $(librpc_internal_la_SOURCES); do echo $(srcdir)/$$file; done | grep 'c$$'` \
 		-L.libs -Wl,-rpath,$(abs_builddir)/.libs -lmfut $(MPI_LIBS)
 
