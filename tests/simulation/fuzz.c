@@ -70,11 +70,12 @@ static struct fork some_fork(const void *unused, size_t index)
 /* Chance seldom gets a frame's length and parts to agree, so some mutations append such a frame. */
 size_t LLVMFuzzerCustomMutator(uint8_t *bytes, size_t size, size_t room, unsigned seed)
 {
+    enum { ALL_PARTS = 2 * PART_BULK - 1 };
     seed_draws(seed);
     struct frame frame = {
         .kind = (enum frame_kind)draw(FRAME_KINDS), .data = large, .name_size = 1};
-    frame.parts = (unsigned)draw(2 * PART_BULK);
-    frame.parts &= (unsigned)draw(2 * PART_BULK);
+    frame.parts = (unsigned)draw(ALL_PARTS + 1);
+    frame.parts &= (unsigned)draw(ALL_PARTS + 1);
     frame.function = (unsigned)draw(FIRST_FUNCTION + 3);
     frame.number = draw(chance(80) ? 6 : 100);
     frame.extra = draw(chance(80) ? 6 : MAX_QUEUED);
@@ -142,8 +143,9 @@ static void receive(const uint8_t *bytes, size_t size)
 {
     mfut_rref *rrefs[3] = {0};
     mfut_future *value = NULL;
-    const struct limits limits[RANKS] = {
-        {MAX_MESSAGE, MAX_QUEUED}, {MAX_MESSAGE, 6 * MAX_QUEUED}, {MAX_MESSAGE, MAX_QUEUED}};
+    const struct limits limits[RANKS] = {{MAX_MESSAGE, MAX_QUEUED},
+                                         {MAX_MESSAGE, (uint64_t)6 * MAX_QUEUED},
+                                         {MAX_MESSAGE, MAX_QUEUED}};
     open_network_with(RANKS, limits, true);
     mfut_rpc *victim = network.rpc[VICTIM];
     for (int rank = 0; rank < RANKS; rank++) {

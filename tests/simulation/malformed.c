@@ -97,16 +97,16 @@ static const struct nonsense {
     {.frame = {FRAME_REPLY, .number = 99}},        /* to no call */
     {{.kind = FRAME_REPLY}, .length = UINT32_MAX}, /* longer than its packet */
     {{.kind = FRAME_REPLY}, .length = WIRE_HEADER - 1},
-    {.frame = {FRAME_FAILURE, PART_EXTRA}}, /* with no code */
+    {.frame = {FRAME_FAILURE, .parts = PART_EXTRA}}, /* with no code */
     {.frame = CONTROL(CONTROL_KINDS, .fork = {1, B})},
     {.frame = CONTROL(CONTROL_FORK_REQUEST, .value = {1, SCENE_RANKS})}, /* no such rank */
     {.frame = CONTROL(CONTROL_CONFIRM, .fork = {9, A})},                 /* no such fork */
     {.frame = CONTROL(CONTROL_CHILD_ACCEPT, .fork = {9, A})},
     {.frame = CONTROL(CONTROL_DELETE, .fork = {9, A})},
     {.frame = {FRAME_FUNCTION_ID, PART_NAME, FUNCTION_OF_FETCHES, .name = "f", .name_size = 1}},
-    {.frame = {FRAME_CREDIT, .number = 1}}, /* that was never used */
-    {.frame = {FRAME_ASK, PART_EXTRA}},     /* for no function */
-    {.frame = {FRAME_GRANT, .number = 1}},  /* that nobody asked for */
+    {.frame = {FRAME_CREDIT, .number = 1}},      /* that was never used */
+    {.frame = {FRAME_ASK, .parts = PART_EXTRA}}, /* for no function */
+    {.frame = {FRAME_GRANT, .number = 1}},       /* that nobody asked for */
     {.frame = {FRAME_DECLINE, .number = 1}},
     {.frame = {FRAME_FRAGMENT, PART_EXTRA, .number = 9, .data = "x", .size = 1,
                .extra = 8}}, /* with no beginning */

@@ -332,11 +332,13 @@ static void empty_lanes(struct keyed *item, void *channel)
     struct peer *peer = container_of(item, struct peer, keyed);
     while (peer->lanes.first) {
         struct lane *lane = lane_at(peer->lanes.first);
+        lane->state = ASKING; /* so that it outlasts its last message */
+        for (struct node *node = lane->messages.first, *next; node; node = next) {
+            next = list_next(&lane->messages, node);
+            mfi_outbox_drop(channel, container_of(node, struct outgoing, node));
+        }
         lane->state = NOT_ASKING;
-        if (lane->messages.first)
-            mfi_outbox_drop(channel, first_of(lane));
-        else
-            unlist_if_idle(channel, peer, lane);
+        unlist_if_idle(channel, peer, lane);
     }
 }
 
