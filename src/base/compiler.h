@@ -53,6 +53,16 @@
 #define load_acquire(object) atomic_load_explicit(object, memory_order_acquire)
 #define store_release(object, value) atomic_store_explicit(object, value, memory_order_release)
 
+/* For x86, GCC would make a prefetch for reading of this, unless it is told the processor. */
+HOT_INLINE void prefetch_for_writing(const void *address)
+{
+#ifdef __x86_64__
+    __asm__ volatile("prefetchw (%0)" : : "r"(address));
+#else
+    __builtin_prefetch(address, 1);
+#endif
+}
+
 static inline void cpu_relax(void)
 {
 #if defined(__x86_64__) || defined(__i386__)

@@ -2,10 +2,12 @@ RPC_SUITES = \
 	tests/rpc/calls \
 	tests/rpc/groups \
 	tests/rpc/internals \
+	tests/rpc/load \
 	tests/rpc/references \
 	tests/rpc/scale \
 	tests/rpc/sharing \
-	tests/rpc/threads
+	tests/rpc/threads \
+	tests/rpc/transports
 
 if WITH_RPC
 SUITES += $(RPC_SUITES)
@@ -19,10 +21,13 @@ tests_rpc_libfixtures_la_LDFLAGS =
 RPC_SUITE_LIBS = tests/rpc/libfixtures.la $(CORE_SUITE_LIBS) libmfut-rpc.la $(MFUT_LIBS)
 tests_rpc_calls_LDADD = $(RPC_SUITE_LIBS)
 tests_rpc_groups_LDADD = $(RPC_SUITE_LIBS)
+tests_rpc_load_LDADD = $(RPC_SUITE_LIBS)
 tests_rpc_references_LDADD = $(RPC_SUITE_LIBS)
 tests_rpc_scale_LDADD = $(RPC_SUITE_LIBS)
 tests_rpc_sharing_LDADD = $(RPC_SUITE_LIBS)
 tests_rpc_threads_LDADD = $(RPC_SUITE_LIBS)
+tests_rpc_transports_CPPFLAGS = $(AM_CPPFLAGS) -I$(srcdir)/src
+tests_rpc_transports_LDADD = $(RPC_SUITE_LIBS)
 
 tests_rpc_internals_SOURCES = tests/rpc/internals.c tests/rpc/wire_version.c
 tests_rpc_internals_CPPFLAGS = $(AM_CPPFLAGS) -I$(srcdir)/src

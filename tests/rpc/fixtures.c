@@ -1,6 +1,7 @@
 #include "fixtures.h"
 
 #include <sched.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -211,6 +212,16 @@ void restart_with(const mfut_rpc_options *options)
     rpc = started_rpc(MPI_COMM_WORLD, options);
 }
 
+void restart_with_shared_memory(const char *setting)
+{
+    const char *usual = getenv("MFUT_RPC_SHM");
+    char before[16];
+    snprintf(before, sizeof before, "%s", usual ? usual : "");
+    setenv("MFUT_RPC_SHM", setting, true);
+    restart_with(NULL);
+    setenv("MFUT_RPC_SHM", before, true);
+}
+
 /* On one rank the harness goes on after a failure. But the failed test's rpc is still open, and a
  * hang would hide the report. */
 static bool test_is_unfinished;
@@ -243,6 +254,11 @@ static void tear_down(void)
 
 void use_rpc_fixture(TCase *tests)
 {
+    const char *transport = getenv("TEST_TRANSPORT");
+    if (transport && strcmp(transport, "mixed") == 0)
+        setenv("MFUT_RPC_SHM", world_rank < 2 ? "on" : "off", true);
+    else if (transport && strcmp(transport, "messages") == 0)
+        setenv("MFUT_RPC_SHM", "off", true);
     tcase_add_checked_fixture(tests, set_up, tear_down);
 }
 

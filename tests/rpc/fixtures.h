@@ -28,7 +28,9 @@ extern _Atomic(mfut_rref *) kept;
 
 enum { KIB = 1024, MIB = 1024 * KIB };
 
-/* Afterwards, the rpc must shut down with nothing left over, unless the test has set it to NULL. */
+/* Afterwards, the rpc must shut down with nothing left over, unless the test has set it to NULL.
+ * TEST_TRANSPORT=messages keeps all ranks from sharing memory, and "mixed" all but the first two.
+ */
 void use_rpc_fixture(TCase *tests);
 
 /* Collective. The first registers the functions, and the second starts the rpc too. */
@@ -38,6 +40,7 @@ mfut_rpc *started_rpc(MPI_Comm comm, const mfut_rpc_options *options);
 /* Collective. These shut `rpc` down. */
 mfut_rpc_stats shut_down(void);
 void restart_with(const mfut_rpc_options *options);
+void restart_with_shared_memory(const char *setting); /* of MFUT_RPC_SHM, for this rpc alone */
 
 mfut_rpc_stats stats(void);
 void open_gate(void);

@@ -46,6 +46,23 @@ static void assert_not_created(MPI_Comm comm, const mfut_rpc_options *options)
     ck_assert_ptr_null(none);
 }
 
+START_TEST(every_rank_has_a_name_that_leads_back_to_it)
+{
+    const char *names[4], *none = "";
+    restart_with(OPTIONS(.name = world_rank == 1 ? "server" : NULL));
+    for (int rank = 0; rank < world_size; rank++)
+        assert_ok(mfut_rpc_name_of(rpc, rank, &names[rank]));
+    for (int rank = 0, found = -1; rank < world_size; rank++) {
+        ck_assert_str_eq(names[rank],
+                         ((const char *[]){"worker0", "server", "worker2", "worker3"})[rank]);
+        assert_ok(mfut_rpc_rank_of(rpc, names[rank], &found));
+        ck_assert_int_eq(found, rank);
+    }
+    assert_fails(mfut_rpc_name_of(rpc, world_size, &none), MFUT_ERR_ARG, "there is no rank");
+    ck_assert_ptr_null(none);
+}
+END_TEST
+
 START_TEST(mistake_of_one_rank_fails_creation_on_all)
 {
     mfut_rpc *none;
@@ -422,6 +439,7 @@ void add_tests(TCase *tests)
 {
     use_rpc_fixture(tests);
     tcase_add_test(tests, workers_are_found_by_their_given_or_default_names);
+    tcase_add_test(tests, every_rank_has_a_name_that_leads_back_to_it);
     tcase_add_test(tests, mistake_of_one_rank_fails_creation_on_all);
     if (world_size > 1)
         tcase_add_test(tests, name_used_twice_fails_creation_on_all);

@@ -341,6 +341,57 @@ START_TEST(value_whose_forks_come_and_go_before_its_creation_is_still_made)
 }
 END_TEST
 
+START_TEST(ready_ends_as_the_value_does_and_fetches_nothing)
+{
+    static const char *const functions[] = {"make late", "object", "fail"};
+    mfut_future *ready[COUNT(functions)];
+    for (size_t i = 0; i < COUNT(functions); i++) {
+        mfut_rref *rref = remote(right(), functions[i], INT(5));
+        assert_ok(mfut_rref_ready(rref, &ready[i]));
+        mfut_rref_release(rref);
+    }
+    assert_ok(finish(ready[1]));
+    assert_fails(finish(ready[2]), APP_ERROR, "no good");
+    assert_pending(ready[0]);
+    meet();
+    open_gate();
+    assert_ok(mfut_wait(ready[0]));
+    assert_empty(ready[0]);
+    mfut_release(ready[0]);
+    assert_fails(mfut_rref_ready(NULL, &ready[0]), MFUT_ERR_ARG, "the reference");
+    ck_assert_uint_eq(shut_down().bytes_received, COUNT(functions) * sizeof(int));
+}
+END_TEST
+
+static int lend_back(const mfut_rpc_call *call, mfut_future *result, void *unused)
+{
+    (void)unused;
+    return mfut_set_result_owned(result, (void *)call->args->data, call->args->size, NULL);
+}
+
+START_TEST(arguments_that_are_lent_to_a_value_live_as_long_as_it_does)
+{
+    static const size_t sizes[] = {40, 200, 100000};
+    const size_t size = sizes[_i];
+    unsigned char *bytes = new_pattern(size);
+    mfut_future *local;
+    assert_ok(mfut_rpc_register(rpc, "lend back", lend_back, NULL, NULL));
+    meet();
+    mfut_rref *there = remote(right(), "lend back", BYTES(bytes, size));
+    mfut_rref *here = remote(world_rank, "lend back", BYTES(bytes, size));
+    assert_ok(mfut_rref_local(here, &local));
+    mfut_rref_release(here);
+    memset(bytes, 1, size);
+    for (int i = 0; i < 4; i++)
+        assert_ok(finish(call(i % 2 ? right() : world_rank, "lend back", BYTES(bytes, size))));
+    ck_assert(pattern_from(fetch(there), size));
+    mfut_rref_release(there);
+    shut_down();
+    ck_assert(pattern_from(local, size));
+    free(bytes);
+}
+END_TEST
+
 START_TEST(reference_belongs_to_one_rpc)
 {
     mfut_rpc *other = started_rpc(MPI_COMM_WORLD, NULL);
@@ -421,6 +472,8 @@ void add_tests(TCase *tests)
     tcase_add_test(tests, references_in_refused_calls_and_unwanted_replies_are_let_go);
     tcase_add_test(tests, thousands_of_references_fit_in_a_message);
     tcase_add_test(tests, handle_from_the_owner_is_confirmed_from_the_start);
+    tcase_add_test(tests, ready_ends_as_the_value_does_and_fetches_nothing);
+    tcase_add_loop_test(tests, arguments_that_are_lent_to_a_value_live_as_long_as_it_does, 0, 3);
     tcase_add_test(tests, reference_belongs_to_one_rpc);
     tcase_add_test(tests, result_copies_bytes_and_retains_references);
     tcase_add_test(tests, null_is_refused_or_ignored);

@@ -11,7 +11,7 @@
 
 _Static_assert(ATOMIC_LLONG_LOCK_FREE == 2, "processes can share only lock-free atomics");
 
-enum { RING_SIZE = 256 << 10, RING_LINE = 64, RING_LONGEST = 8192 };
+enum { RING_SIZE = 256 << 10, RING_LINE = 64, RING_LONGEST = 8192, RING_AHEAD = 6 * RING_LINE };
 
 struct ring_record {
     _Atomic unsigned long long stamp;
@@ -67,13 +67,15 @@ HOT_INLINE bool ring_reserve(struct ring *ring, size_t size, uint64_t *known_hea
     return true;
 }
 
-/* The release pairs with ring_peek. */
+/* The release pairs with ring_peek. The next claim waits for these stores, so their lines are
+ * fetched ahead, though not the one that the reader is watching. */
 HOT_INLINE void ring_commit(struct ring *ring, uint64_t position, int source, size_t size)
 {
     struct ring_record *record = ring_at(ring, position);
     record->source = source;
     record->size = (uint32_t)size;
     store_release(&record->stamp, ring_stamp(position));
+    prefetch_for_writing(ring_at(ring, position + ring_span(size) + RING_AHEAD));
 }
 
 /* The oldest record, or NULL. */
@@ -93,6 +95,7 @@ HOT_INLINE void ring_consume(struct ring *ring)
         if (unlikely(load_relaxed(&ring_at(ring, line)->stamp) == ring_stamp(line + RING_SIZE)))
             store_relaxed(&ring_at(ring, line)->stamp, 0);
     store_release(&ring->head, end);
+    __builtin_prefetch(ring_at(ring, end));
 }
 
 #endif
