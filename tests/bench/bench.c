@@ -19,6 +19,7 @@ static void run_messages(void)
     start_rpc();
     run_table(rpc_rows);
     stop_rpc();
+    run_calls_without_shared_memory();
 }
 
 static void run_threads(void)

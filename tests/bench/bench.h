@@ -131,6 +131,7 @@ extern const struct row rpc_rows[];
 void call_in_windows(int calls, int window, uint64_t flags);
 void start_rpc(void);
 void stop_rpc(void);
+void run_calls_without_shared_memory(void); /* with an rpc of its own */
 
 /* The sections that have a file to themselves, or share work.c, progress.c or wrappers.c. */
 

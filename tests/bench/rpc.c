@@ -183,13 +183,27 @@ static void make_fetch_release(int cycles)
 
 const struct row rpc_rows[] = {
     [ONE_CALL_ROW] = {"8-byte remote call", 1000, call_one_by_one, plain_pingpong,
-                      "MPI_Irecv, MPI_Send, MPI_Wait", 1.8},
+                      "MPI_Irecv, MPI_Send, MPI_Wait", 1.0},
     [MANY_CALLS_ROW] = {"remote call, 64 in flight", 64 * WINDOW, call_many, send_many,
-                        "64 sends and 64 replies", 2.0},
+                        "64 sends and 64 replies", 0.8},
     {"remote call, 64 with MFUT_RPC_MORE", 64 * WINDOW, call_many_with_more, send_many,
-     "64 sends and 64 replies", 1.1},
-    {"remote call, 1 MiB lent, 1 MiB back", 8, lend_large, send_large, "a 1 MiB ping-pong", 1.2},
+     "64 sends and 64 replies", 0.6},
+    {"remote call, 1 MiB lent, 1 MiB back", 8, lend_large, send_large, "a 1 MiB ping-pong", 1.1},
     {"remote, fetch and release", 500, make_fetch_release, plain_pingpong,
      "MPI_Irecv, MPI_Send, MPI_Wait", NO_TARGET},
     {0},
 };
+
+void run_calls_without_shared_memory(void)
+{
+    static const struct row rows[] = {{"8-byte remote call, MFUT_RPC_SHM=off", 1000,
+                                       call_one_by_one, plain_pingpong,
+                                       "MPI_Irecv, MPI_Send, MPI_Wait", 1.7},
+                                      {"remote call, 64 in flight, MFUT_RPC_SHM=off", 64 * WINDOW,
+                                       call_many, send_many, "64 sends and 64 replies", NO_TARGET},
+                                      {0}};
+    setenv("MFUT_RPC_SHM", "off", true);
+    start_rpc();
+    run_table(rows);
+    stop_rpc();
+}

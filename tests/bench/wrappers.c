@@ -137,6 +137,9 @@ void run_wrappers(void)
 {
     run_pingpong("plain ping-pong, nothing pending", 1.05);
     run_beside_receive("plain ping-pong, a receive pending");
+    start_rpc();
+    run_pingpong("plain ping-pong, an idle rpc", 1.05);
+    stop_rpc();
     run_long_arrays();
 }
 
