@@ -235,8 +235,8 @@ typedef struct {
     size_t handles;         /* held here, of other ranks' values */
     size_t pending_handles; /* not yet confirmed, or kept alive for one that was passed on */
     size_t values_let_go, handles_let_go; /* by shutdown, while still referenced */
-    size_t calls_dropped;          /* that timed out or were cancelled before they had left */
-    size_t ranks_in_shared_memory; /* other ranks that this one reaches without messages */
+    size_t calls_dropped;                 /* unrun, after a timeout or a cancel */
+    size_t ranks_in_shared_memory;        /* other ranks that this one reaches without messages */
 } mfut_rpc_stats;
 
 /** Read an rpc's counters.

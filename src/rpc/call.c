@@ -141,8 +141,8 @@ static void give_up(mfut_rpc *rpc, size_t index, struct outcome why)
     struct call *call = &rpc->calls.slots[index];
     call->decided = true;
     call->reply->outcome = why;
-    if (call->outgoing && call->outgoing->lane)
-        mfi_outbox_drop(&rpc->channel, call->outgoing);
+    if (call->outgoing)
+        mfi_outbox_withdraw(&rpc->channel, call->outgoing);
     else
         settle_rarely(rpc, index);
 }

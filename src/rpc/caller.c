@@ -119,7 +119,7 @@ HOT_INLINE bool send_or_queue(mfut_rpc *rpc, const struct call_arguments *asked,
 /* A long run of calls goes in batches, so that the callee works on one while the next is made. */
 HOT_INLINE void finish_call(mfut_rpc *rpc, const struct call_arguments *asked, struct peer *peer)
 {
-    enum { BATCH = 16 };
+    enum { BATCH = 8 };
     rpc->stats.calls_made++;
     if (unlikely(rpc->draining.last_look) && mfi_running_generation() > rpc->draining.generation)
         rpc->draining.generation = mfi_running_generation();

@@ -88,7 +88,7 @@ struct mfut_rpc {
     struct protocol protocol;
     struct roster roster; /* fixed */
     bool is_traced;       /* fixed */
-    unsigned polls;
+    unsigned polls, idle_polls;
     mfut_rpc_stats stats;
     struct calls calls;
     struct functions functions;

@@ -39,12 +39,14 @@ HOT_INLINE bool is_behind(const mfut_rpc *rpc)
 }
 
 /* Any call into MPI takes several times as long as a look at a ring, and would delay what comes
- * meanwhile. So a wait makes one only now and then, unless messages need it. */
-HOT_INLINE bool call_mpi_if_due(mfut_rpc *rpc, const struct pass *pass)
+ * meanwhile. So a wait makes one only now and then, unless messages need it or all is quiet. */
+HOT_INLINE bool call_mpi_if_due(mfut_rpc *rpc, const struct pass *pass, bool active)
 {
     enum { POLLS_PER_CALL = 64 };
     bool uses_messages = rpc->channel.network->transports[1] != NULL;
-    if (likely(pass->blocking) && !uses_messages && ++rpc->polls % POLLS_PER_CALL != 0)
+    rpc->idle_polls = active ? 0 : rpc->idle_polls + (rpc->idle_polls < POLLS_PER_CALL);
+    if (likely(pass->blocking) && !uses_messages && rpc->idle_polls < POLLS_PER_CALL &&
+        ++rpc->polls % POLLS_PER_CALL != 0)
         return false;
     if (rpc->termination.done)
         return mfi_termination_poll(rpc);
@@ -73,7 +75,8 @@ HOT_INLINE bool poll_locked(mfut_rpc *rpc, const struct pass *pass, struct dispa
         outbox_flush_news(channel);
     if (rpc->calls.next_expiry)
         active |= mfi_calls_expire(rpc, receiving);
-    return call_mpi_if_due(rpc, pass) | active | receiving;
+    active |= receiving;
+    return call_mpi_if_due(rpc, pass, active) || active;
 }
 
 /* If another thread has the lock, the next pass will do. */

@@ -264,6 +264,21 @@ static void take_decline(mfut_rpc *rpc, const struct peer *peer, const struct fr
         rpc->channel.malformed++;
 }
 
+/* The caller has given up on a call that may be waiting for room. Its bytes are thrown away. */
+static bool take_withdrawal(mfut_rpc *rpc, const struct peer *peer, const struct frame *frame)
+{
+    struct incoming *incoming =
+        mfi_admission_waiting_call(&rpc->admission, peer->route.rank, frame->number);
+    if (!incoming)
+        return true;
+    rpc->stats.calls_dropped += !incoming->code;
+    incoming_refuse(incoming, MFUT_ERR_CANCELLED, "the call was withdrawn");
+    if (!start_transfer(rpc, incoming))
+        return false;
+    incoming_give_room_back(rpc, incoming);
+    return true;
+}
+
 /* Whether it has the id of a function or a value that this rank has yet to give out. A record made
  * for such a value would be taken for the one that gets its number later. */
 static bool names_unborn(mfut_rpc *rpc, const struct frame *frame)
@@ -290,6 +305,8 @@ static bool take_by_kind(mfut_rpc *rpc, struct peer *peer, const struct frame *f
         return take_control(rpc, peer, frame);
     if (sound && frame->kind == FRAME_ASK)
         return take_ask(rpc, peer, frame);
+    if (sound && frame->kind == FRAME_WITHDRAW)
+        return take_withdrawal(rpc, peer, frame);
     if (sound && frame->kind == FRAME_DECLINE)
         take_decline(rpc, peer, frame);
     return true;

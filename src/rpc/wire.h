@@ -24,6 +24,7 @@ enum frame_kind {
     FRAME_GRANT,
     FRAME_DECLINE,
     FRAME_FRAGMENT,
+    FRAME_WITHDRAW,
     FRAME_KINDS
 };
 

@@ -106,8 +106,8 @@ START_TEST(calls_that_end_before_they_have_left_never_run)
         ended_so += finish(replies[i]) == (times_out ? MFUT_ERR_TIMEOUT : MFUT_ERR_CANCELLED);
     ck_assert_uint_eq(ended_so, count);
     ck_assert_uint_ge(stats().calls_dropped, count / 2);
-    int left_in_all = (int)(count - stats().calls_dropped);
     meet();
+    int left_in_all = (int)count - (int)stats().calls_dropped;
     may_go_on = true;
     stop_pool();
     MPI_Allreduce(MPI_IN_PLACE, &left_in_all, 1, MPI_INT, MPI_SUM, MPI_COMM_WORLD);

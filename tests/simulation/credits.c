@@ -137,6 +137,46 @@ START_TEST(a_bulk_call_whose_grant_has_lapsed_waits_with_no_memory_for_its_bytes
 }
 END_TEST
 
+START_TEST(a_lent_call_that_waits_at_its_callee_ends_with_a_cancel_and_never_runs)
+{
+    mfut_future *reply = NULL;
+    open_callee(3, 1);
+    pools[0].is_stuck = true;
+    expect_ok(mfut_rpc_async(
+        network.rpc[1], CALLEE, "0.0", &(mfut_rpc_message){.data = bytes, .size = LARGE},
+        &(mfut_rpc_call_options){sizeof(mfut_rpc_call_options), .flags = MFUT_RPC_BORROW}, &reply));
+    call(2, "0.0", LARGE);
+    for (int i = 0; i < 2; i++, network.now += SECOND)
+        settle_except(is_for_rank_1);
+    settle();
+    expect_ok(mfut_cancel(reply));
+    expect(!mfut_done(reply), "it had not left");
+    settle();
+    expect(mfut_value(reply, NULL, NULL) == MFUT_ERR_CANCELLED, "the loan goes on");
+    mfut_release(reply);
+    close_callee(1);
+    assert_no_problem();
+}
+END_TEST
+
+START_TEST(small_calls_whose_grants_have_lapsed_stay_within_the_bound)
+{
+    open_callee(3, 1);
+    pools[0].is_stuck = true;
+    for (int i = 0; i < FUNCTIONS; i++) {
+        char name[32];
+        (void)snprintf(name, sizeof name, "0.%d", i);
+        call(1, name, SMALL);
+    }
+    for (int i = 0; i <= FUNCTIONS; i++, network.now += SECOND)
+        settle_except(is_for_rank_1);
+    settle();
+    expect(stats_of(CALLEE).bytes_received == SMALL, "the callee holds too much");
+    close_callee(FUNCTIONS);
+    assert_no_problem();
+}
+END_TEST
+
 START_TEST(bulk_calls_that_wait_for_a_stuck_pool_do_not_use_up_their_callers_transfers)
 {
     send_late_calls();
@@ -225,6 +265,8 @@ void add_tests(TCase *tests)
     tcase_add_test(tests, a_bulk_call_whose_grant_has_lapsed_waits_with_no_memory_for_its_bytes);
     tcase_add_test(tests,
                    bulk_calls_that_wait_for_a_stuck_pool_do_not_use_up_their_callers_transfers);
+    tcase_add_test(tests, a_lent_call_that_waits_at_its_callee_ends_with_a_cancel_and_never_runs);
+    tcase_add_test(tests, small_calls_whose_grants_have_lapsed_stay_within_the_bound);
     tcase_add_test(tests, closing_fails_the_bulk_calls_that_wait_for_room);
     tcase_add_test(tests, busy_pools_take_turns_at_the_one_message_beyond_the_bound);
     tcase_add_test(tests, an_executor_has_only_one_message_beyond_the_bound);

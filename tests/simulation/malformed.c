@@ -233,6 +233,7 @@ static void send_every_kind(mfut_future *replies[5])
                              &(mfut_rpc_message){.data = filler, .size = WIRE_INLINE}, NULL,
                              &replies[4]));
     expect_ok(mfut_cancel(replies[4]));
+    inject_frame(A, B, &(struct frame){.kind = FRAME_WITHDRAW}, NULL);
 }
 
 enum damage { UNKNOWN_PART, UNKNOWN_KIND, TOO_LONG, WRONG_TOTAL, DAMAGES };

@@ -47,38 +47,49 @@ bool mfi_admission_ask(struct admission *admission, struct peer *peer, struct ex
 }
 END_HANDING_ON_MEMORY
 
-struct ticket *mfi_admission_find(struct admission *admission, int caller, uint64_t number)
+static struct ticket *look_up(struct admission *admission, int caller, uint64_t number)
 {
     struct keyed *found =
         mfi_table_find(&admission->tickets, (struct id){number, (uint32_t)caller}, NULL);
-    struct ticket *ticket = found ? container_of(found, struct ticket, keyed) : NULL;
+    return found ? container_of(found, struct ticket, keyed) : NULL;
+}
+
+struct ticket *mfi_admission_find(struct admission *admission, int caller, uint64_t number)
+{
+    struct ticket *ticket = look_up(admission, caller, number);
     bool is_open = ticket && (ticket->state == TICKET_GRANTED || ticket->state == TICKET_LAPSED);
     return is_open ? ticket : NULL;
+}
+
+void *mfi_admission_waiting_call(struct admission *admission, int caller, uint64_t number)
+{
+    const struct ticket *ticket = look_up(admission, caller, number);
+    return ticket && ticket->state == TICKET_WAITING ? ticket->call : NULL;
+}
+
+/* Counts the ticket against the bound, or stops doing so. */
+static void set_counted(struct admission *admission, struct ticket *ticket, bool is_counted)
+{
+    size_t change = (size_t)(is_counted - ticket->is_counted);
+    ticket->is_counted = is_counted;
+    if (!ticket->is_escape)
+        admission->granted += change * ticket->cost;
+    else if (ticket->executor->pool)
+        admission->pool_escapes += change;
+    ticket->is_escape &= is_counted;
 }
 
 static void take_room(struct admission *admission, struct ticket *ticket)
 {
     ticket->executor->admitted++;
-    if (!ticket->is_escape)
-        admission->granted += ticket->cost;
-    else if (ticket->executor->pool)
-        admission->pool_escapes++;
-}
-
-static void give_room_back(struct admission *admission, struct ticket *ticket)
-{
-    ticket->executor->admitted--;
-    if (!ticket->is_escape)
-        admission->granted -= ticket->cost;
-    else if (ticket->executor->pool)
-        admission->pool_escapes--;
-    ticket->is_escape = false;
+    set_counted(admission, ticket, true);
 }
 
 bool mfi_admission_redeem(struct admission *admission, struct ticket *ticket, void *call)
 {
     if (ticket->state == TICKET_LAPSED && call) {
         ticket->call = call;
+        set_counted(admission, ticket, false);
         start_waiting(admission, ticket);
         return false;
     }
@@ -90,6 +101,8 @@ bool mfi_admission_redeem(struct admission *admission, struct ticket *ticket, vo
     return true;
 }
 
+/* The bytes of a small call come with it, so it cannot be made to wait again. Its grant stays
+ * counted, but no longer keeps its executor from escaping. */
 static void lapse_old_grants(struct admission *admission)
 {
     while (admission->unused.first) {
@@ -97,7 +110,9 @@ static void lapse_old_grants(struct admission *admission)
         if (coarse_now() < ticket->lapses_at)
             return;
         list_remove(&admission->unused, &ticket->node);
-        give_room_back(admission, ticket);
+        ticket->executor->admitted--;
+        set_counted(admission, ticket,
+                    ticket->cost <= cost_of_call(&(struct frame){.size = WIRE_INLINE}));
         ticket->state = TICKET_LAPSED;
     }
 }
@@ -163,7 +178,8 @@ void mfi_admission_release(struct admission *admission, struct ticket *ticket)
     if (ticket->state == TICKET_WAITING)
         stop_waiting(admission, ticket);
     else if (ticket->state != TICKET_LAPSED)
-        give_room_back(admission, ticket);
+        ticket->executor->admitted--;
+    set_counted(admission, ticket, false);
     mfi_table_remove(&admission->tickets, &ticket->keyed);
     free(ticket);
 }

@@ -21,7 +21,7 @@ struct executor {
 struct ticket {
     struct keyed keyed; /* by the caller and its number */
     enum { TICKET_WAITING, TICKET_GRANTED, TICKET_LAPSED, TICKET_USED } state;
-    bool is_escape;
+    bool is_escape, is_counted;
     struct node node;        /* in `waiting` or `unused` */
     struct node of_executor; /* while it is waiting */
     struct peer *peer;
@@ -48,6 +48,9 @@ bool mfi_admission_ask(struct admission *admission, struct peer *peer, struct ex
 
 /* The ticket that a call or FRAME_DECLINE names, if that has been granted and not used; or NULL. */
 struct ticket *mfi_admission_find(struct admission *admission, int caller, uint64_t number);
+
+/* The `call` of a ticket that is waiting, or NULL. */
+void *mfi_admission_waiting_call(struct admission *admission, int caller, uint64_t number);
 
 /* The ticket's call has come. Gives true if it has room. Otherwise its grant had lapsed, and it
  * waits again, with `call`; unless that is NULL, for a call whose bytes are here already. */

@@ -80,6 +80,8 @@ struct channel {
     size_t waiting;     /* messages in lanes */
     unsigned transfers; /* under way to all peers */
     uint64_t last_ticket;
+    struct node *spare_messages; /* a stack */
+    size_t spare_message_count;
 };
 
 static inline struct limits limits_of(const struct channel *channel, int rank)

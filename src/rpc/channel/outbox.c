@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-enum { TRANSFERS_PER_PEER = 16, MOST_TRANSFERS = 512 };
+enum { TRANSFERS_PER_PEER = 16, MOST_TRANSFERS = 512, SMALL_OUTGOING = 256, MOST_SPARE = 256 };
 
 static struct lane *lane_at(struct node *node)
 {
@@ -14,14 +14,41 @@ static struct outgoing *first_of(const struct lane *lane)
     return lane->messages.first ? container_of(lane->messages.first, struct outgoing, node) : NULL;
 }
 
+static void free_message(struct channel *channel, struct outgoing *message)
+{
+    if (!message->is_small || channel->spare_message_count == MOST_SPARE) {
+        free(message);
+        return;
+    }
+    message->node.next = channel->spare_messages;
+    channel->spare_messages = &message->node;
+    channel->spare_message_count++;
+}
+
 BEGIN_HANDING_ON_MEMORY
+static struct outgoing *allocate_message(struct channel *channel, size_t size)
+{
+    bool is_small = size <= SMALL_OUTGOING;
+    struct node *spare = is_small ? channel->spare_messages : NULL;
+    if (spare) {
+        channel->spare_messages = spare->next;
+        channel->spare_message_count--;
+        return container_of(spare, struct outgoing, node);
+    }
+    struct outgoing *message = malloc(is_small ? SMALL_OUTGOING : size);
+    if (message)
+        message->is_small = is_small;
+    return message;
+}
+
 struct outgoing *mfi_outbox_add(struct channel *channel, struct peer *peer, struct target *target,
                                 const struct frame *frame, mfut_rref *const rrefs[],
                                 const struct sender *sender)
 {
     size_t copied = sender->lends ? 0 : frame->size;
     size_t head = sizeof(struct outgoing) + frame->fork_count * sizeof(mfut_rref *);
-    struct outgoing *message = copied < PTRDIFF_MAX / 2 ? malloc(head + copied) : NULL;
+    struct outgoing *message =
+        copied < PTRDIFF_MAX / 2 ? allocate_message(channel, head + copied) : NULL;
     if (!message)
         return NULL;
     struct lane *lane = target ? &target->lanes[frame->size > WIRE_INLINE] : &peer->replies;
@@ -79,13 +106,23 @@ static void tell_sender(struct channel *channel, struct outgoing *message)
 }
 
 /* What was behind it may be able to leave. */
-void mfi_outbox_drop(struct channel *channel, struct outgoing *message)
+static void drop(struct channel *channel, struct outgoing *message)
 {
     take_out_of_lane(channel, message);
     unlist_if_idle(channel, message->peer, message->lane);
     mark_dirty(channel, message->peer);
     tell_sender(channel, message);
-    free(message);
+    free_message(channel, message);
+}
+
+/* With no memory for the frame, the loan ends once the callee has room. */
+void mfi_outbox_withdraw(struct channel *channel, struct outgoing *message)
+{
+    if (message->lane)
+        drop(channel, message);
+    else if (message->ticket)
+        mfi_channel_queue(channel, message->peer,
+                          &(struct frame){FRAME_WITHDRAW, .number = message->ticket}, NULL);
 }
 
 /* If the transfer failed, so does the receiver's end of it, which answers for the call. */
@@ -101,7 +138,7 @@ static void end_bulk_send(struct channel *channel, struct bulk *bulk)
         target_release(channel, message->left->target);
     tell_sender(channel, message);
     if (message->sender.lends || !bulk->transfer.abandoned)
-        free(message);
+        free_message(channel, message);
 }
 
 void mfi_outbox_finish_transfers(struct channel *channel)
@@ -194,10 +231,11 @@ static enum turn write_message(struct channel *channel, struct outgoing *message
 
     take_out_of_lane(channel, message);
     message->lane = NULL;
+    message->ticket = frame->parts & PART_EXTRA ? frame->extra : 0;
     if (!is_bulk || !message->sender.lends)
         tell_sender(channel, message);
     if (!is_bulk)
-        free(message);
+        free_message(channel, message);
     return WROTE;
 }
 
@@ -335,7 +373,7 @@ static void empty_lanes(struct keyed *item, void *channel)
         lane->state = ASKING; /* so that it outlasts its last message */
         for (struct node *node = lane->messages.first, *next; node; node = next) {
             next = list_next(&lane->messages, node);
-            mfi_outbox_drop(channel, container_of(node, struct outgoing, node));
+            drop(channel, container_of(node, struct outgoing, node));
         }
         lane->state = NOT_ASKING;
         unlist_if_idle(channel, peer, lane);
@@ -345,4 +383,7 @@ static void empty_lanes(struct keyed *item, void *channel)
 void mfi_outbox_close(struct channel *channel)
 {
     mfi_table_visit(&channel->peers, empty_lanes, channel);
+    for (struct node *node; (node = channel->spare_messages);
+         free(container_of(node, struct outgoing, node)))
+        channel->spare_messages = node->next;
 }

@@ -36,7 +36,9 @@ struct outgoing {
     struct sender sender;
     struct bulk bulk; /* its data and size are those of any message */
     enum frame_kind kind;
+    bool is_small; /* it has SMALL_OUTGOING bytes, and can be used again */
     uint64_t number;
+    uint64_t ticket; /* with which it has left, or 0 */
     struct id value;
     size_t rref_count;
     mfut_rref *rrefs[]; /* each with a reference until it leaves; a copy of the bytes follows */
@@ -61,8 +63,9 @@ struct outgoing *mfi_outbox_add(struct channel *channel, struct peer *peer, stru
                                 const struct frame *frame, mfut_rref *const rrefs[],
                                 const struct sender *sender);
 
-/* For a message that has not left. */
-void mfi_outbox_drop(struct channel *channel, struct outgoing *message);
+/* Drops a message that has not left. Of one that has, it has the callee take the bytes even without
+ * room, so that their loan ends. */
+void mfi_outbox_withdraw(struct channel *channel, struct outgoing *message);
 
 /* Handles FRAME_GRANT. False if nothing has asked for it. */
 bool mfi_outbox_take_grant(struct channel *channel, struct peer *peer, uint64_t ticket);
