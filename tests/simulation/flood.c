@@ -176,7 +176,7 @@ static int work(const mfut_rpc_call *call, mfut_future *result, void *unused)
     struct job *job =
         container_of(((const struct label *)call->args->data)->call, struct job, watched);
     flood_totals.handlers++;
-    watch_begin(&job->watched, job->to);
+    stop_counting(&job->watched, job->to);
     expect(++job->runs == 1, "a handler ran twice");
     expect(call->rpc == network.rpc[job->to] && call->source == job->from &&
                call->args->size == job->size && call->args->rref_count == job->references &&

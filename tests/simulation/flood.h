@@ -37,6 +37,6 @@ struct label {
 
 /* Checks each arrival on the open network against its rank's limit. */
 void watch_bound(const struct limits limits[]);
-void watch_begin(struct watched_call *call, int rank);
+void stop_counting(struct watched_call *call, int rank);
 
 #endif

@@ -205,7 +205,7 @@ static bool peek(struct transport *transport, struct received_packet *packet)
     if (!event)
         return false;
     if (network.on_frames && !event->was_shown)
-        network.on_frames(event);
+        network.on_frames(event, transport->taken, false);
     event->was_shown = true;
     *packet = (struct received_packet){event->bytes, event->size, event->from};
     return true;
@@ -228,12 +228,32 @@ static void find_route(struct network *base, struct route *route)
     route->transport = &host_at(base)->transport;
 }
 
+/* A frame whose transfer cannot begin stays in its packet, with those behind it. */
+static void put_back(const struct host *host, const struct transfer *refused)
+{
+    struct event *event = event_at(host->inbox.first);
+    if (!event || !event->was_shown || event->from != refused->rank)
+        return;
+    for (size_t at = 0, used = 0; at < event->size; at += used) {
+        struct frame frame = {0};
+        if (wire_decode(event->bytes + at, event->size - at, (uint32_t)network.ranks, &frame,
+                        &used) == DECODED &&
+            frame.parts & PART_BULK && frame.tag == refused->tag) {
+            event->was_shown = false;
+            network.on_frames(event, at, true);
+        }
+    }
+}
+
 /* A receive that nobody sends fails. A send that nobody receives never ends. */
 static bool start_transfer(struct network *base, struct transfer *transfer)
 {
     struct host *host = host_at(base);
-    if (chance(network.weather.busy))
+    if (chance(network.weather.busy)) {
+        if (network.on_frames && !transfer->sends)
+            put_back(host, transfer);
         return false;
+    }
     struct transfer_end *end = resize(NULL, sizeof *end);
     *end = (struct transfer_end){.transfer = transfer};
     list_append(&host->ends, &end->node);

@@ -50,9 +50,10 @@ extern struct simulated_network {
     struct event **flight;
     size_t in_flight;
 
-    /* Each may be NULL. They are told when a rank first looks at some frames, and when it begins to
-     * receive a bulk transfer into its memory. */
-    void (*on_frames)(const struct event *event);
+    /* Each may be NULL. The first is told when a rank is shown the frames from `at` on, and when it
+     * has to put those back for a later poll. The second is told when a rank begins to receive a
+     * bulk transfer into its memory. */
+    void (*on_frames)(const struct event *event, size_t at, bool is_put_back);
     void (*on_bulk)(const struct transfer *sent);
 
     size_t controls_repeated, sends_refused; /* ever */

@@ -28,18 +28,24 @@ static void check_bound(const struct backlog *backlog)
     expect(backlog->cost <= allowed, OVER_BOUND);
 }
 
-static void note_arrival(const void *data, int rank)
+static struct watched_call *call_of(const void *data)
 {
     struct label label;
     memcpy(&label, data, sizeof label);
-    if (!label.call) /* a reply */
+    return label.call;
+}
+
+static void note_arrival(const void *data, int rank)
+{
+    struct watched_call *call = call_of(data);
+    if (!call) /* a reply */
         return;
-    backlogs[rank].cost += label.call->cost;
-    list_append(&backlogs[rank].calls, &label.call->node);
+    backlogs[rank].cost += call->cost;
+    list_append(&backlogs[rank].calls, &call->node);
     check_bound(&backlogs[rank]);
 }
 
-void watch_begin(struct watched_call *call, int rank)
+void stop_counting(struct watched_call *call, int rank)
 {
     if (!node_is_listed(&call->node))
         return;
@@ -85,13 +91,21 @@ static void look_at_fragment(const struct event *event, const struct frame *frag
         look_at_frame(event, &frame);
 }
 
-static void on_frames(const struct event *event)
+static void put_back(const struct event *event, const struct frame *frame)
 {
-    for (size_t at = 0, used = 0; at < event->size; at += used) {
+    if (frame->kind <= FRAME_REMOTE && !(frame->parts & PART_BULK))
+        stop_counting(call_of(frame->data), event->to);
+}
+
+static void on_frames(const struct event *event, size_t at, bool is_put_back)
+{
+    for (size_t used = 0; at < event->size; at += used) {
         struct frame frame = {0};
         if (wire_decode(event->bytes + at, event->size - at, FLOOD_RANKS, &frame, &used) != DECODED)
             return;
-        if (frame.kind == FRAME_FRAGMENT)
+        if (is_put_back)
+            put_back(event, &frame);
+        else if (frame.kind == FRAME_FRAGMENT)
             look_at_fragment(event, &frame);
         else
             look_at_frame(event, &frame);
