@@ -353,20 +353,24 @@ bool mfi_receive_frame(struct channel *channel, struct peer *peer, const struct 
 static bool start_late_transfer(mfut_rpc *rpc, struct incoming *incoming)
 {
     struct transfer *transfer = &incoming->bulk.transfer;
-    if (incoming->code || transfer->data)
-        return start_transfer(rpc, incoming);
     size_t rref_count = incoming->payload->message.rref_count;
-    struct payload *payload = mfi_payload_create(transfer->size, rref_count);
+    struct payload *payload =
+        incoming->code ? NULL : mfi_payload_create(transfer->size, rref_count);
+    if (!payload && !incoming->code)
+        incoming_refuse(incoming, MFUT_ERR_NOMEM, "out of memory for a message that arrived");
+    transfer->data = payload ? payload->data : NULL;
+    if (!start_transfer(rpc, incoming)) {
+        transfer->data = NULL;
+        free(payload);
+        return false;
+    }
     if (payload) {
         memcpy(payload->rrefs, incoming->payload->rrefs, rref_count * sizeof(mfut_rref *));
         free(incoming->payload);
         incoming->payload = payload;
         incoming->call.args = &payload->message;
-        transfer->data = payload->data;
-    } else {
-        incoming_refuse(incoming, MFUT_ERR_NOMEM, "out of memory for a message that arrived");
     }
-    return start_transfer(rpc, incoming);
+    return true;
 }
 
 bool mfi_receive_admit(mfut_rpc *rpc)
