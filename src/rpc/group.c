@@ -51,17 +51,26 @@ static int finish_collective(const char *call, const char *what, int error, MPI_
 
 /* It comes before a blocking collective, in which a rank serves no other group, and after one that
  * all ranks have joined. A rank may still be in a callback that waits for another. So the others
- * serve if this takes long, but not before, or their own callbacks could begin such a wait. */
+ * serve if a round takes long, but not before, since their own callbacks could begin such a wait.
+ * The next round tells all whether any did. Patience grows, so that the rounds end under any load.
+ */
 static void gather_for_blocking_call(const char *call, MPI_Comm comm)
 {
-    MPI_Request request = MPI_REQUEST_NULL;
-    int error = PMPI_Ibarrier(comm, &request);
-    int done = 0;
-    for (int64_t until = clock_now() + 100 * MILLISECOND;
-         error == MPI_SUCCESS && !done && clock_now() < until; sched_yield())
-        error = PMPI_Test(&request, &done, MPI_STATUS_IGNORE);
-    if (!done)
-        finish_collective(call, "MPI_Ibarrier", error, &request);
+    bool has_served = true;
+    for (int64_t patience = 100 * MILLISECOND;; patience *= 4) {
+        MPI_Request request = MPI_REQUEST_NULL;
+        int any_has_served = has_served;
+        int error =
+            PMPI_Iallreduce(MPI_IN_PLACE, &any_has_served, 1, MPI_INT, MPI_MAX, comm, &request);
+        int done = 0;
+        for (int64_t until = clock_now() + patience;
+             error == MPI_SUCCESS && !done && clock_now() < until; sched_yield())
+            error = PMPI_Test(&request, &done, MPI_STATUS_IGNORE);
+        has_served = !done;
+        if ((!done && finish_collective(call, "MPI_Iallreduce", error, &request)) ||
+            !any_has_served)
+            return;
+    }
 }
 
 /* Each rank's terms are combined by taking the largest. A complement gives the smallest. */

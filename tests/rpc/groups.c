@@ -350,6 +350,45 @@ static int pass_on(const mfut_rpc_call *call, mfut_future *result, void *unused)
     return 0;
 }
 
+static atomic_bool is_taking_turns;
+static atomic_int failed_calls;
+
+/* It takes longer than a rank first waits for the others without serving. */
+static int take_slow_turn(const mfut_rpc_call *call, mfut_future *result, void *unused)
+{
+    (void)result, (void)unused;
+    if (!is_taking_turns)
+        return 0;
+    mfut_rpc_async(call->rpc, 0, "waiting turn", NULL, NULL, NULL);
+    return nanosleep(&(struct timespec){.tv_nsec = 130000000}, NULL);
+}
+
+static int take_waiting_turn(const mfut_rpc_call *call, mfut_future *result, void *unused)
+{
+    (void)result, (void)unused;
+    for (int i = 0; i < 20 && !failed_calls; i++)
+        failed_calls += mfut_rpc_sync(call->rpc, 1, "echo", NULL, NULL, NULL) != 0;
+    return mfut_rpc_async(call->rpc, 1, "slow turn", NULL, NULL, NULL);
+}
+
+/* Making and freeing a window block, and a rank serves nobody meanwhile. */
+START_TEST(collective_calls_leave_no_handler_waiting_for_a_late_rank)
+{
+    restart_with(OPTIONS(.timeout = 10));
+    is_taking_turns = true;
+    assert_ok(mfut_rpc_register(rpc, "slow turn", take_slow_turn, NULL, NULL));
+    assert_ok(mfut_rpc_register(rpc, "waiting turn", take_waiting_turn, NULL, NULL));
+    meet();
+    if (world_rank == 1)
+        mfut_release(call(1, "slow turn", NULL));
+    for (int i = 0; i < 2; i++)
+        assert_ok(mfut_rpc_shutdown(created_rpc(MPI_COMM_WORLD, NULL)));
+    is_taking_turns = false;
+    shut_down();
+    ck_assert_int_eq(failed_calls, 0);
+}
+END_TEST
+
 /* Collective. It leaves mfut running again, with no rpc. */
 static int finalize_and_count_reports(void)
 {
@@ -446,6 +485,8 @@ void add_tests(TCase *tests)
     tcase_add_test(tests, sub_communicator_has_its_own_ranks_and_may_be_freed);
     tcase_add_test(tests, instances_side_by_side_keep_apart);
     tcase_add_test(tests, collective_calls_serve_other_instances_while_they_wait);
+    if (world_size == 2)
+        tcase_add_test(tests, collective_calls_leave_no_handler_waiting_for_a_late_rank);
     tcase_add_test(tests, applications_communicator_is_left_as_it_was);
     if (world_size == 1)
         tcase_add_test(tests, shutdown_gives_its_communicator_back);
