@@ -240,6 +240,8 @@ librpc_internal_la_SOURCES = \
 	src/rpc/channel/target.h \
 	src/rpc/transport/mpi_bulk.c \
 	src/rpc/transport/mpi_bulk.h \
+	src/rpc/transport/mpi_handles.c \
+	src/rpc/transport/mpi_handles.h \
 	src/rpc/transport/mpi_network.c \
 	src/rpc/transport/mpi_network.h \
 	src/rpc/transport/mpi_transport.c \

@@ -172,8 +172,18 @@ void mfi_quirks_prepare_unwrapped(int thread_level)
     done = true;
 }
 
+static _Atomic(void (*)(void)) at_stop;
+
+void mfi_quirks_at_stop(void (*function)(void))
+{
+    atomic_store(&at_stop, function);
+}
+
 void mfi_quirks_stop(void)
 {
+    void (*function)(void) = atomic_load(&at_stop);
+    if (function)
+        function();
     PMPI_Grequest_complete(idle_request);
     PMPI_Wait(&idle_request, MPI_STATUS_IGNORE);
 }

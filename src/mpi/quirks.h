@@ -19,6 +19,10 @@ void mfi_warn_of_other_mpi(const char *who);
 int mfi_quirks_start(void);
 void mfi_quirks_stop(void);
 
+/* Sets the one function that mfi_quirks_stop calls. MPI still works then, and every source of
+ * progress has been closed. */
+void mfi_quirks_at_stop(void (*function)(void));
+
 /* For a run in which the program's calls do not reach the wrappers. Calls must not overlap. */
 void mfi_quirks_prepare_unwrapped(int thread_level);
 

@@ -220,6 +220,7 @@ static int open_endpoint(struct bootstrap *bootstrap, mfut_rpc **rpc)
         return fail_nomem("mfut_rpc_create");
     }
     network->frees_comm = true;
+    mfi_comm_remember(network->comm);
     return 0;
 }
 
@@ -318,7 +319,7 @@ static int shut_down(const char *call, mfut_rpc *rpc, mfut_rpc_stats *last)
         return fail_nomem(call);
     struct mpi_network *network = mpi_network_of(rpc->channel.network);
     MPI_Comm comm = network->comm;
-    MPI_Win window = network->node.window;
+    struct window *window = network->node.window;
     bool may_have_windows = network->has_tried_sharing;
     network->frees_comm = false;
     mfi_rpc_begin_shutdown(rpc, done, &done);
@@ -326,10 +327,10 @@ static int shut_down(const char *call, mfut_rpc *rpc, mfut_rpc_stats *last)
     mfi_rpc_close(rpc, last);
     if (is_quiet && may_have_windows)
         gather_for_blocking_call(call, comm);
-    if (is_quiet && window != MPI_WIN_NULL)
-        PMPI_Win_free(&window);
+    if (is_quiet && window)
+        mfi_window_free(window);
     if (is_quiet)
-        PMPI_Comm_free(&comm);
+        mfi_comm_free(comm);
     code = mfut_wait(done); /* destructors may have changed the last error */
     mfut_release(done);
     return code;

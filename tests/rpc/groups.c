@@ -474,6 +474,22 @@ START_TEST(finalize_closes_an_rpc_without_waiting_for_other_ranks)
 }
 END_TEST
 
+/* The last rpc takes the place in MPI's table of windows that the first has left, on all ranks but
+ * one. The failure would be a hang in MPI_Finalize, after the tests. */
+START_TEST(mpi_finalizes_with_rpcs_left_open_on_overlapping_communicators)
+{
+    MPI_Comm most;
+    MPI_Comm_split(MPI_COMM_WORLD, world_rank == 0, 0, &most);
+    mfut_rpc *first = world_rank == 0 ? NULL : started_rpc(most, NULL);
+    MPI_Comm_free(&most);
+    started_rpc(MPI_COMM_WORLD, NULL);
+    if (first)
+        assert_ok(mfut_rpc_shutdown(first));
+    started_rpc(MPI_COMM_WORLD, NULL);
+    ck_assert_int_eq(finalize_and_count_reports(), 0);
+}
+END_TEST
+
 void add_tests(TCase *tests)
 {
     use_rpc_fixture(tests);
@@ -503,4 +519,5 @@ void add_tests(TCase *tests)
     tcase_add_test(tests, finalize_never_gives_up_on_its_own_rank);
     tcase_add_test(tests, finalize_ends_a_loop_of_handlers_and_reports_it);
     tcase_add_test(tests, finalize_closes_an_rpc_without_waiting_for_other_ranks);
+    tcase_add_test(tests, mpi_finalizes_with_rpcs_left_open_on_overlapping_communicators);
 }

@@ -53,7 +53,7 @@ static void close_network(struct network *base)
     mfi_mpi_transport_close(&network->messages);
     mfi_bulk_close(&network->bulk);
     if (network->frees_comm)
-        PMPI_Comm_free(&network->comm);
+        mfi_comm_free(network->comm);
 }
 
 static void dispose(struct network *base)
@@ -88,7 +88,6 @@ struct mpi_network *mfi_mpi_network_create(MPI_Comm comm)
         .transports = {&network->rings.transport, size > 1 ? &network->messages.transport : NULL}};
     network->comm = comm;
     network->private_ring = memory;
-    network->node.window = MPI_WIN_NULL;
     network->bulk = (struct mpi_bulk){.network = &network->network, .comm = comm};
     mfi_ring_transport_open(&network->rings, rank,
                             (void *)(memory + -(uintptr_t)memory % _Alignof(struct ring)));

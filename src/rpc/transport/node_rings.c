@@ -1,5 +1,7 @@
 #include "rpc/transport/node_rings.h"
 
+#include "base/clock.h"
+
 #include <fcntl.h>
 #include <sched.h>
 #include <stdlib.h>
@@ -9,10 +11,10 @@
 enum { SEGMENT = sizeof(struct ring) + _Alignof(struct ring) };
 
 /* The least of the ranks' answers. It yields, since they may be more than the node has cores. */
-static int least_of(int answer, MPI_Comm comm)
+static int64_t least_of(int64_t answer, MPI_Comm comm)
 {
     MPI_Request request = MPI_REQUEST_NULL;
-    int error = PMPI_Iallreduce(MPI_IN_PLACE, &answer, 1, MPI_INT, MPI_MIN, comm, &request);
+    int error = PMPI_Iallreduce(MPI_IN_PLACE, &answer, 1, MPI_INT64_T, MPI_MIN, comm, &request);
     for (int done = 0; error == MPI_SUCCESS && !done; sched_yield())
         error = PMPI_Test(&request, &done, MPI_STATUS_IGNORE);
     return error == MPI_SUCCESS ? answer : 0;
@@ -53,9 +55,10 @@ static bool find_members(struct node_rings *node, MPI_Comm comm, MPI_Comm member
         MPI_Aint size = 0;
         int unit = 0;
         char *base = NULL;
-        found = PMPI_Group_translate_ranks(part, 1, &i, whole, &node->ranks[i]) == MPI_SUCCESS &&
-                PMPI_Win_shared_query(node->window, i, &size, &unit, &base) == MPI_SUCCESS &&
-                size >= SEGMENT;
+        found =
+            PMPI_Group_translate_ranks(part, 1, &i, whole, &node->ranks[i]) == MPI_SUCCESS &&
+            PMPI_Win_shared_query(node->window->handle, i, &size, &unit, &base) == MPI_SUCCESS &&
+            size >= SEGMENT;
         if (found)
             node->rings[i] = (void *)(base + -(uintptr_t)base % _Alignof(struct ring));
     }
@@ -77,14 +80,20 @@ static bool share(struct node_rings *node, MPI_Comm comm, MPI_Comm members)
         return false;
     node->ranks = calloc((size_t)node->count, sizeof *node->ranks);
     node->rings = calloc((size_t)node->count, sizeof(struct ring *));
-    bool may_try = node->ranks && node->rings && seems_to_fit(node->count);
-    if (!least_of(may_try, members) || !may_try)
+    struct window *window = malloc(sizeof *window);
+    bool may_try = node->ranks && node->rings && window && seems_to_fit(node->count);
+    int64_t made_at = least_of(may_try ? clock_now() : 0, members);
+    if (!made_at || !may_try) {
+        free(window);
         return false;
+    }
 
-    int state = NO_WINDOW;
-    if (PMPI_Win_allocate_shared(SEGMENT, 1, MPI_INFO_NULL, members, &base, &node->window) ==
+    int64_t state = NO_WINDOW;
+    window->made_at = made_at;
+    node->window = window;
+    if (PMPI_Win_allocate_shared(SEGMENT, 1, MPI_INFO_NULL, members, &base, &window->handle) ==
         MPI_SUCCESS) {
-        PMPI_Win_set_errhandler(node->window, MPI_ERRORS_RETURN);
+        PMPI_Win_set_errhandler(window->handle, MPI_ERRORS_RETURN);
         bool is_ready = find_members(node, comm, members) && reserve_and_clear(node->rings[index]);
         state = is_ready ? READY : NO_RING;
     }
@@ -92,14 +101,18 @@ static bool share(struct node_rings *node, MPI_Comm comm, MPI_Comm members)
     state = least_of(state, members);
     atomic_thread_fence(memory_order_acquire);
     if (state == NO_RING)
-        PMPI_Win_free(&node->window);
+        PMPI_Win_free(&window->handle);
+    if (state == READY)
+        mfi_window_remember(window);
+    else
+        free(window);
     return state == READY;
 }
 
 void mfi_node_rings_create(struct node_rings *node, MPI_Comm comm, bool wanted)
 {
     MPI_Comm members = MPI_COMM_NULL;
-    *node = (struct node_rings){.window = MPI_WIN_NULL};
+    *node = (struct node_rings){0};
     if (PMPI_Comm_split_type(comm, wanted ? MPI_COMM_TYPE_SHARED : MPI_UNDEFINED, 0, MPI_INFO_NULL,
                              &members) != MPI_SUCCESS ||
         members == MPI_COMM_NULL)
@@ -126,5 +139,5 @@ void mfi_node_rings_forget(struct node_rings *node)
 {
     free(node->ranks);
     free(node->rings);
-    *node = (struct node_rings){.window = MPI_WIN_NULL};
+    *node = (struct node_rings){0};
 }

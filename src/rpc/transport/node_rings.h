@@ -2,12 +2,13 @@
 #ifndef MFUT_RPC_TRANSPORT_NODE_RINGS_H
 #define MFUT_RPC_TRANSPORT_NODE_RINGS_H
 
+#include "rpc/transport/mpi_handles.h"
 #include "rpc/transport/ring.h"
 
 #include <mpi.h>
 
 struct node_rings {
-    MPI_Win window;
+    struct window *window; /* NULL if there are no rings */
     int count;
     int *ranks; /* in the group, ascending */
     struct ring **rings;
