@@ -26,6 +26,8 @@ static int run_on_pool(mfut_future *result, void *arg)
     mfut_rpc *rpc = incoming->call.rpc;
     struct dispatch_frame deferral;
     rpc_lock(rpc, &deferral);
+    if (incoming->function->executor->waiting.first)
+        incoming->function->executor->overtaken += incoming->credit;
     incoming_give_room_back(rpc, incoming);
     bool has_news = rpc->channel.dirty.first || rpc->admission.waiting.first;
     rpc_unlock(rpc, &deferral);

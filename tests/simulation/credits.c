@@ -227,6 +227,27 @@ START_TEST(busy_pools_take_turns_at_the_one_message_beyond_the_bound)
 }
 END_TEST
 
+/* Pool 0 is stuck with the one message beyond the bound, and pool 1 is never idle. */
+START_TEST(a_stream_on_credit_does_not_starve_a_large_call_to_the_same_pool)
+{
+    int calls = 3;
+    open_callee(2, LARGE);
+    pools[0].is_stuck = true;
+    call(1, "0.0", LARGE);
+    call(1, "1.0", SMALL);
+    settle();
+    call(1, "1.1", LARGE);
+    for (; calls < 1000 && transfers_begun < 2; calls++) {
+        call(1, "1.0", SMALL);
+        settle();
+        run_next_task(&pools[1]);
+    }
+    expect(transfers_begun == 2, "the large call starved");
+    close_callee(calls);
+    assert_no_problem();
+}
+END_TEST
+
 /* Pool 0 has the reserve, and gives it back while a call that escaped is still on its way. */
 START_TEST(an_executor_has_only_one_message_beyond_the_bound)
 {
@@ -269,6 +290,7 @@ void add_tests(TCase *tests)
     tcase_add_test(tests, small_calls_whose_grants_have_lapsed_stay_within_the_bound);
     tcase_add_test(tests, closing_fails_the_bulk_calls_that_wait_for_room);
     tcase_add_test(tests, busy_pools_take_turns_at_the_one_message_beyond_the_bound);
+    tcase_add_test(tests, a_stream_on_credit_does_not_starve_a_large_call_to_the_same_pool);
     tcase_add_test(tests, an_executor_has_only_one_message_beyond_the_bound);
     tcase_add_test(tests, thousands_of_callers_share_a_bound_that_gives_none_of_them_credit);
 }

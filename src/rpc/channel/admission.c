@@ -26,6 +26,7 @@ static void stop_waiting(struct admission *admission, struct ticket *ticket)
     struct executor *executor = ticket->executor;
     list_remove(&admission->waiting, &ticket->node);
     list_remove(&executor->waiting, &ticket->of_executor);
+    executor->overtaken = 0;
     if (!executor->waiting.first)
         list_remove(&admission->asking, &executor->node);
 }
@@ -126,11 +127,14 @@ static bool fits(const struct admission *admission, const struct ticket *ticket)
             ticket->executor->admitted == 0);
 }
 
+/* Calls on credit can keep a pool from ever being free. Once they have used more than all credit
+ * there is, the pool is known to be moving. */
 static bool may_escape(const struct admission *admission, const struct executor *executor)
 {
     bool is_over_bound = admission->pool_escapes > 0 || admission->granted > admission->reserve;
     return executor->admitted == 0 &&
-           (!executor->pool || !is_over_bound || mfi_pool_is_free(executor->pool));
+           (!executor->pool || !is_over_bound || executor->overtaken > admission->reserve ||
+            mfi_pool_is_free(executor->pool));
 }
 
 struct ticket *mfi_admission_next(struct admission *admission)

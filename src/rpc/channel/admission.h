@@ -15,6 +15,7 @@ struct executor {
     struct node node;    /* in the admission's `asking` */
     struct list waiting; /* tickets */
     size_t admitted;     /* tickets with room, whose handlers have not begun */
+    size_t overtaken; /* the cost of calls on credit that have begun since its tickets last moved */
 };
 
 /* The room of one call that had no credit, from its ask until its handler begins. */
