@@ -308,7 +308,8 @@ START_TEST(handle_from_the_owner_is_confirmed_from_the_start)
 }
 END_TEST
 
-/* The creating call queues behind as many large ones as go at once, and its rank then stops. */
+/* The creating call queues behind as many large calls of its function as go at once, and its rank
+ * then stops. */
 START_TEST(value_whose_forks_come_and_go_before_its_creation_is_still_made)
 {
     enum { SIZE = 64 * KIB, AT_ONCE = 16 };
@@ -318,7 +319,7 @@ START_TEST(value_whose_forks_come_and_go_before_its_creation_is_still_made)
     mfut_future *reader = NULL;
     if (world_rank == CREATOR) {
         for (int i = 0; i < AT_ONCE; i++)
-            mfut_release(call(OWNER, "fail", BYTES(args, SIZE)));
+            mfut_release(call(OWNER, "make", BYTES(args, SIZE)));
         mfut_rref *rref = remote(OWNER, "make", BYTES(args, SIZE));
         mfut_release(call(OWNER, "keep", REFERENCE(rref)));
         mfut_release(call(USER, "keep", REFERENCE(rref)));
@@ -331,8 +332,8 @@ START_TEST(value_whose_forks_come_and_go_before_its_creation_is_still_made)
         serve_until(kept);
         assert_ok(mfut_rref_local(kept, &reader));
         mfut_rref_release(kept);
-        serve_until(echoed == 1);
-        ck_assert(made == 0 && stats().forks == 0 && stats().owned_values == 1);
+        serve_until(echoed == 1 && made >= AT_ONCE);
+        ck_assert(made == AT_ONCE && stats().forks == 0 && stats().owned_values == 1);
     }
     meet_without_serving();
     if (reader)
