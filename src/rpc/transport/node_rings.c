@@ -97,9 +97,11 @@ static bool share(struct node_rings *node, MPI_Comm comm, MPI_Comm members)
         bool is_ready = find_members(node, comm, members) && reserve_and_clear(node->rings[index]);
         state = is_ready ? READY : NO_RING;
     }
-    atomic_thread_fence(memory_order_release); /* the rings are clear before anybody goes on */
+    if (state == READY) /* pairs with the loads below: the rings are clear before anybody goes on */
+        store_release(&node->rings[index]->head, 0);
     state = least_of(state, members);
-    atomic_thread_fence(memory_order_acquire);
+    for (int i = 0; state == READY && i < node->count; i++)
+        (void)load_acquire(&node->rings[i]->head);
     if (state == NO_RING)
         PMPI_Win_free(&window->handle);
     if (state == READY)
