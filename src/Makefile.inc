@@ -201,8 +201,12 @@ librpc_internal_la_SOURCES = \
 	src/rpc/call.c \
 	src/rpc/call.h \
 	src/rpc/caller.c \
+	src/rpc/collective.c \
+	src/rpc/collective.h \
 	src/rpc/endpoint.c \
 	src/rpc/endpoint.h \
+	src/rpc/fence.c \
+	src/rpc/fence.h \
 	src/rpc/function.c \
 	src/rpc/function.h \
 	src/rpc/group.c \
@@ -210,8 +214,16 @@ librpc_internal_la_SOURCES = \
 	src/rpc/incoming.h \
 	src/rpc/lifecycle.c \
 	src/rpc/lifecycle.h \
+	src/rpc/mailbox.c \
+	src/rpc/mailbox.h \
+	src/rpc/mailbox_check.c \
+	src/rpc/mailbox_check.h \
 	src/rpc/payload.c \
 	src/rpc/payload.h \
+	src/rpc/post.c \
+	src/rpc/post_slot.h \
+	src/rpc/posting.c \
+	src/rpc/posting.h \
 	src/rpc/protocol.c \
 	src/rpc/protocol.h \
 	src/rpc/receive.c \

@@ -1,9 +1,10 @@
-/* Remote calls and remote references over the application's MPI. The conventions of <mfut.h> hold.
+/* Remote calls, remote references and posts over the application's MPI. The conventions of <mfut.h>
+ * hold.
  *
  * A rank serves calls whenever it makes progress. Calls that send count as MPI calls, so under
  * MPI_THREAD_SINGLE and MPI_THREAD_FUNNELED they give MFUT_ERR_THREAD on any thread but MPI's main
- * one. So do the collective calls under MPI_THREAD_SERIALIZED too. Any thread may set results, and
- * create, retain, release and inspect references. */
+ * one. So do the collective calls under MPI_THREAD_SERIALIZED too. Any thread may post, set
+ * results, and create, retain, release and inspect references. */
 #ifndef MFUT_RPC_H
 #define MFUT_RPC_H
 
@@ -13,9 +14,11 @@
 extern "C" {
 #endif
 
-/* The longest name of a function or a worker, and the most references in one message. */
+/* The longest name of a function, a mailbox or a worker; the most references in one message; and
+ * the most bytes of one post. */
 #define MFUT_RPC_MAX_NAME 255
 #define MFUT_RPC_MAX_RREFS 262144
+#define MFUT_RPC_MAX_ITEM 1073741824
 
 /* One rank's end of a group that can call each other. Any number can exist side by side. */
 typedef struct mfut_rpc mfut_rpc;
@@ -81,20 +84,22 @@ MFUT_API int mfut_rpc_register(mfut_rpc *rpc, const char *function, mfut_rpc_han
 
 /** Begin serving and calling. Collective.
  *
- * Errors: MFUT_ERR_STATE if it has been called before; MFUT_ERR_MPI. */
+ * Errors: MFUT_ERR_ARG on all ranks if they have opened different mailboxes, after which it may be
+ * called again; MFUT_ERR_STATE if it has succeeded before; MFUT_ERR_MPI. */
 MFUT_API int mfut_rpc_start(mfut_rpc *rpc);
 
 /** Serve until all ranks are quiet, and free rpc. Collective.
  *
- * Quiet means that no call, nested or timed out, and no protocol message is left on any rank; so
- * every handler's result, and every value that was fetched, must end. Values that are still
- * referenced are then let go. Their handles give MFUT_ERR_STATE from then on, and must still be
- * released.
+ * Quiet means that no post, no call, nested or timed out, and no protocol message is left on any
+ * rank; so every handler's result, and every value that was fetched, must end. Values that are
+ * still referenced are then let go. Their handles give MFUT_ERR_STATE from then on, and must still
+ * be released.
  *
  * mfut_finalize closes an rpc that was not shut down, once this rank's own calls have been
  * answered, or no answer has come for 3 seconds.
  *
- * Errors: MFUT_ERR_STATE from a callback or a task; MFUT_ERR_MPI, after which rpc is freed too. */
+ * Errors: MFUT_ERR_STATE from a callback or a task; MFUT_ERR_MPI, or the failure of a mailbox's
+ * function that no fence has reported, after either of which rpc is freed too. */
 MFUT_API int mfut_rpc_shutdown(mfut_rpc *rpc);
 
 /** Find the rank that has a name.
@@ -220,6 +225,60 @@ MFUT_API int mfut_rref_ready(mfut_rref *rref, mfut_future **f);
  * Errors: MFUT_ERR_STATE on another rank, or after mfut_rpc_shutdown. */
 MFUT_API int mfut_rref_local(mfut_rref *rref, mfut_future **value);
 
+/* Where posts go: a function with one name on all ranks. It lasts until its rpc is shut down. */
+typedef struct mfut_rpc_mailbox mfut_rpc_mailbox;
+
+/* Runs once for each post, as a callback does, and never beside another such function of its rpc.
+ * The item is valid until it returns, and is aligned for any type of its size, up to max_align_t.
+ * It may post and call. A code other than 0 fails the next fence on every rank, with the last
+ * error's message if that has the same code; later items are still handled. */
+typedef int mfut_rpc_item_fn(const void *item, size_t size, int source, void *arg);
+
+/** Open a mailbox for posts.
+ *
+ * Every rank opens the same ones before mfut_rpc_start, in any order. The name is copied. mailbox
+ * may be NULL on a rank that does not post.
+ *
+ * Errors: MFUT_ERR_ARG for an empty or overlong name; MFUT_ERR_ALREADY_SET for one that is taken;
+ * MFUT_ERR_STATE after mfut_rpc_start. */
+MFUT_API int mfut_rpc_open_mailbox(mfut_rpc *rpc, const char *name, mfut_rpc_item_fn *fn, void *arg,
+                                   mfut_rpc_mailbox **mailbox);
+
+/** Send an item one way, for a mailbox's function on a rank.
+ *
+ * The item is copied, and may be empty. rank may be the caller's own. Posts to one rank keep their
+ * order. They travel packed, and leave at the latest when this rank next waits or makes progress.
+ * With too much under way the call drives progress until there is room, and so may run callbacks;
+ * on a thread that cannot drive, it waits for one that does. In a callback or a handler it never
+ * waits.
+ *
+ * Errors: MFUT_ERR_ARG for a rank out of range; MFUT_ERR_LIMIT for an item over MFUT_RPC_MAX_ITEM
+ * or either rank's max_message; MFUT_ERR_STATE before mfut_rpc_start, or outside callbacks and
+ * tasks while a fence is pending. */
+MFUT_API int mfut_rpc_post(mfut_rpc_mailbox *mailbox, int rank, const void *item, size_t size);
+
+/** End a phase of posts and calls. Collective, but it does not block.
+ *
+ * The future ends when every post and call that any rank made before its own fence has been
+ * handled, with all that their handlers and the callbacks of their replies sent in turn. A
+ * callback's post that comes too late for that belongs to the next phase. This rank handles no post
+ * of the next phase until it posts outside a call's handler, fences, resumes or shuts down; it
+ * serves calls meanwhile. Several fences end in the order made. A fence cannot be cancelled.
+ *
+ * The future fails on every rank if a mailbox's function has failed on any, with the first such
+ * failure of the lowest rank; with MFUT_ERR_STATE if a rank shuts down instead; or with
+ * MFUT_ERR_MPI.
+ *
+ * Errors: MFUT_ERR_STATE before mfut_rpc_start or during mfut_rpc_shutdown. */
+MFUT_API int mfut_rpc_fence(mfut_rpc *rpc, mfut_future **f);
+
+/** After a fence has ended, let this rank handle the posts of the next phase.
+ *
+ * It is for a rank that will not post or fence soon. At any other time it does nothing.
+ *
+ * Errors: MFUT_ERR_STATE before mfut_rpc_start. */
+MFUT_API int mfut_rpc_resume(mfut_rpc *rpc);
+
 /* Of this rank. Fetches count as calls. */
 typedef struct {
     size_t struct_size;
@@ -237,6 +296,14 @@ typedef struct {
     size_t values_let_go, handles_let_go; /* by shutdown, while still referenced */
     size_t calls_dropped;                 /* unrun, after a timeout or a cancel */
     size_t ranks_in_shared_memory;        /* other ranks that this one reaches without messages */
+    size_t posts_made, posts_handled;
+    size_t post_bytes_unsent;    /* of the buffers that hold this rank's */
+    size_t post_bytes_unhandled; /* of those that have come, for this phase or the next */
+    size_t fences;               /* phases that have ended */
+    size_t waves;                /* of counting, for fences and shutdown */
+    /* The lowest rank that a pending fence still lacks, or -1. It is known after a fence has been
+     * pending for 0.3 s or so. */
+    int64_t fence_lacks;
 } mfut_rpc_stats;
 
 /** Read an rpc's counters.

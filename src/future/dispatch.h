@@ -34,7 +34,7 @@ struct time_limit {
 
 extern THREAD_LOCAL struct dispatch_frame *mfi_frame;  /* the innermost, or NULL */
 extern THREAD_LOCAL struct time_limit *mfi_time_limit; /* NULL for none */
-INTERNAL atomic_bool mfi_has_deferred;
+extern atomic_bool mfi_has_deferred;
 
 /* Notified when there is something new for the threads that drive progress. */
 extern struct eventcount mfi_progress_events;

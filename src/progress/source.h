@@ -18,6 +18,7 @@ struct pass {
     size_t budget;            /* 0 to poll nothing else, and run no other callback */
     bool blocking;            /* the caller will not return until something has happened */
     bool caller_tests_mpi;    /* so the pass need not let MPI progress */
+    bool is_aside;            /* the caller is not waiting, and will go on with its own work */
     struct time_limit *limit; /* NULL for none */
 };
 

@@ -31,7 +31,7 @@ struct worker_hooks {
     void (*note_mpi_poll)(void);
 };
 
-INTERNAL THREAD_LOCAL const struct worker_hooks *mfi_worker_hooks;
+extern THREAD_LOCAL const struct worker_hooks *mfi_worker_hooks;
 
 struct eventcount *mfi_eventcount_for_waiting(void);
 

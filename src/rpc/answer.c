@@ -103,6 +103,7 @@ void mfi_answer(struct incoming *incoming)
 {
     mfut_rpc *rpc = incoming->call.rpc;
     rpc->stats.calls_served++;
+    rpc->fences.remotes_served += incoming->kind == FRAME_REMOTE;
     answer_or_keep(rpc, incoming);
 }
 

@@ -44,6 +44,8 @@ HOT_INLINE void settle(mfut_rpc *rpc, size_t index)
     if (call->fetched)
         mfi_protocol_release(call->fetched);
     target_release(&rpc->channel, call->target);
+    if (unlikely(call->late_for > rpc->fences.ended))
+        rpc->fences.late_pending--;
     call->stage = CALL_FREE;
     call->next_free = calls->first_free;
     calls->first_free = index + 1;

@@ -20,7 +20,8 @@ struct call {
     mfut_rref *fetched; /* with a reference, so that its deletion cannot overtake the fetch */
     int64_t deadline;   /* by the calls' own clock */
     double timeout;
-    size_t next_free; /* this and first_free: an index plus one, or 0 */
+    uint64_t late_for; /* the pending fence that need not wait for it, counted from 1; or 0 */
+    size_t next_free;  /* this and first_free: an index plus one, or 0 */
 };
 
 /* Producer of a call's reply. It is fixed before the future is published. */

@@ -164,6 +164,12 @@ HOT_INLINE int start_call(mfut_rpc *rpc, struct call_arguments *asked,
     call->fetched = asked->fetched;
     if (call->fetched)
         call->fetched->references++;
+    call->late_for = 0;
+    if (unlikely(rpc->fences.pending.first) && !mfi_frame->outer) { /* in no callback */
+        call->late_for = rpc->fences.ended + 1;
+        rpc->fences.late_calls++;
+        rpc->fences.late_pending++;
+    }
     call_start_timeout(calls, call, asked->timeout);
     work->rpc = rpc;
     work->index = index;
@@ -264,6 +270,7 @@ static int start_remote(mfut_rpc *rpc, struct call_arguments *asked, mfut_rref *
         return fail_nomem(asked->call);
     mfut_rref *rref = mfi_protocol_request(&rpc->protocol, (uint32_t)asked->rank, number);
     rref->timeout = asked->timeout;
+    rpc->fences.remotes_made++;
     rpc->calls.remotes_to_self += asked->rank == rpc->roster.rank;
     if (handle)
         *handle = rref;

@@ -2,6 +2,8 @@
 
 #include <sched.h>
 
+THREAD_LOCAL unsigned mfi_handlers_running;
+
 void mfi_rpc_wait_for_lock(mfut_rpc *rpc)
 {
     for (unsigned attempts = 0; load_relaxed(&rpc->locked) || !flag_try_set(&rpc->locked);

@@ -13,7 +13,8 @@ struct roster {
     int rank, size;
     double timeout;
     struct limits limits, *all_limits;
-    char *names; /* each in name_room bytes; "" for the default */
+    size_t post_budget; /* 0 for the usual */
+    char *names;        /* each in name_room bytes; "" for the default */
     size_t name_room;
 };
 
@@ -52,21 +53,66 @@ struct incoming_lists {
     size_t spare_count;
 };
 
+/* The receiving of posts: see mailbox.h. */
+struct mailboxes {
+    mfut_rpc_mailbox **by_name; /* a mailbox's index is its number on the wire */
+    size_t count;
+    uint64_t open_phase;     /* posts of a later one are held */
+    struct list inbox, held; /* frames of posts */
+    size_t waiting_bytes;    /* in both */
+    bool is_handling;        /* a thread runs their functions */
+    uint64_t frames_handled;
+    int failure;   /* the first code that a function has returned since the last fence, or 0 */
+    char *message; /* of that, or NULL */
+};
+
+/* The sending of posts: see posting.h. */
+struct posting {
+    struct post_slot *slots; /* of each rank */
+    size_t buffer_size, window;
+    struct list open;  /* buffers */
+    size_t bytes;      /* of open and sealed buffers, which the budget bounds */
+    size_t sealed;     /* buffers */
+    size_t under_way;  /* the sum of the peers' */
+    mfut_future *room; /* pending while some post waits for the budget; or NULL */
+    bool is_frozen;    /* none may leave */
+    bool is_given_up;  /* by finalizing */
+    bool has_unfenced; /* some have left since the last fence */
+    uint64_t frames_sent;
+    int64_t last_flush;
+};
+
+/* See fence.h. */
+struct fences {
+    struct list pending;
+    uint64_t phase;                  /* how many have ended with all ranks in them */
+    uint64_t ended;                  /* in any way */
+    size_t late_calls, late_pending; /* made by the program while one was pending; since then */
+    uint64_t remotes_made, remotes_served;
+
+    /* Which ranks the first lacks. */
+    int64_t next_report;
+    bool has_reported;
+    int lacks, lack_count; /* the lowest of them, or -1 if that is not known; how many */
+};
+
 /* See termination.h. */
 struct termination {
     mfut_future *done; /* NULL unless shutdown is waiting */
-    bool is_counting;  /* a wave is under way */
-    int64_t join_by;   /* the next wave, even if this rank is busy; 0 until it is due one */
-    int64_t last_sent; /* by all ranks, at the last wave */
-    unsigned stalled_waves;
+    enum { BETWEEN_WAVES, COUNTING, CONFIRMING, FINDING_FAILURE, SPREADING_FAILURE } stage;
+    bool is_quiet;         /* shutdown has found all ranks so */
+    int64_t join_by;       /* the next wave, even if this rank is busy; 0 until it is due one */
+    int64_t last_activity; /* of all ranks, at the last wave */
+    int64_t last_change;   /* when a wave found that to have grown; 0 before the first */
+    unsigned running_callbacks; /* threads that run those of replies */
 };
 
 /* While the last mfut_finalize runs. */
 struct draining {
     size_t awaited, fewest_awaited; /* answers from other ranks */
-    uint64_t calls_made;
-    int64_t last_look; /* 0 before finalizing */
-    int64_t silence;   /* how long it has been polled with no answer */
+    uint64_t sent;                  /* calls and frames of posts */
+    int64_t last_look;              /* 0 before finalizing */
+    int64_t silence;                /* how long it has been polled with no answer */
     /* The latest of any code that has made a call. A call that comes in may be the next turn of a
      * loop through other ranks, and so inherits this. */
     unsigned generation;
@@ -93,6 +139,9 @@ struct mfut_rpc {
     struct calls calls;
     struct functions functions;
     struct incoming_lists incoming;
+    struct mailboxes mailboxes;
+    struct posting posting;
+    struct fences fences;
     struct termination termination;
     struct draining draining;
     struct table default_names; /* those that mfut_rpc_name_of has given out */
@@ -114,6 +163,19 @@ HOT_INLINE void rpc_unlock(mfut_rpc *rpc, struct dispatch_frame *deferral)
     store_release(&rpc->locked, false);
     defer_end(deferral);
 }
+
+/* Runs the callbacks that are due, without the lock, after which the endpoint may have closed. A
+ * fence waits for those of replies, since they may send more. */
+static inline void rpc_run_callbacks(mfut_rpc *rpc, struct dispatch_frame *deferral)
+{
+    rpc->termination.running_callbacks++;
+    rpc_unlock(rpc, deferral);
+    rpc_lock(rpc, deferral);
+    rpc->termination.running_callbacks--;
+}
+
+/* How many handlers of calls are on this thread's stack. */
+INTERNAL THREAD_LOCAL unsigned mfi_handlers_running;
 
 HOT_INLINE enum endpoint_state rpc_state(const mfut_rpc *rpc)
 {
@@ -149,7 +211,7 @@ static inline int rpc_check_rank(const char *call, const mfut_rpc *rpc, int rank
                 rpc->roster.size - 1);
 }
 
-/* Checks the name of a function or a worker, and gives its length. */
+/* Checks the name of a function, a mailbox or a worker, and gives its length. */
 int mfi_rpc_check_name(const char *call, const char *what, const char *name, size_t *size);
 
 /* Whether a message may go to a rank. If not, gives a code and records why. */

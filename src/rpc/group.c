@@ -1,19 +1,18 @@
 /* The collective calls: creating, starting and shutting down a group over MPI. */
 #include "base/options.h"
-#include "diagnostics/debug_info.h"
-#include "mpi/operation.h"
+#include "rpc/collective.h"
 #include "rpc/lifecycle.h"
+#include "rpc/mailbox_check.h"
 #include "rpc/roster.h"
 #include "rpc/transport/mpi_network.h"
 #include "runtime/settings.h"
-
-#include <sched.h>
 
 #define DEFAULT_TIMEOUT 60.0
 #define DEFAULT_MAX_QUEUED_BYTES ((size_t)64 << 20)
 #define DEFAULT_MAX_MESSAGE (SIZE_MAX > UINT32_MAX ? (size_t)((uint64_t)16 << 30) : SIZE_MAX)
 
-_Static_assert(MFUT_RPC_MAX_NAME == WIRE_MAX_NAME && MFUT_RPC_MAX_RREFS == WIRE_MAX_FORKS,
+_Static_assert(MFUT_RPC_MAX_NAME == WIRE_MAX_NAME && MFUT_RPC_MAX_RREFS == WIRE_MAX_FORKS &&
+                   MFUT_RPC_MAX_ITEM == WIRE_MAX_ITEM,
                "the public limits are the wire format's");
 
 /* These calls both wait and call MPI. Under MPI_THREAD_SERIALIZED, another thread's wait would only
@@ -29,48 +28,6 @@ static int require_driving_thread(const char *call, int (*check)(const char *cal
                 "%s: this thread may not make progress; use MPI's main thread, or ask "
                 "MPI_Init_thread for MPI_THREAD_MULTIPLE",
                 call);
-}
-
-/* Waits for a collective that `error` says was or was not started. Other groups go on serving,
- * unless there is no memory for that. */
-static int finish_collective(const char *call, const char *what, int error, MPI_Request *request)
-{
-    mfut_future *f = NULL;
-    if (error == MPI_SUCCESS && mfut_from_request(request, 0, &f) != 0)
-        error = MPI_Wait(request, MPI_STATUS_IGNORE);
-    if (!f)
-        return error == MPI_SUCCESS ? 0 : mfi_fail_mpi(call, what, error);
-    mfi_suggest_name(f, "%s, which needs every rank", call);
-    int code = 0;
-    do
-        code = mfut_wait(f);
-    while (!mfut_done(f));
-    mfut_release(f);
-    return code;
-}
-
-/* It comes before a blocking collective, in which a rank serves no other group, and after one that
- * all ranks have joined. A rank may still be in a callback that waits for another. So the others
- * serve if a round takes long, but not before, since their own callbacks could begin such a wait.
- * The next round tells all whether any did. Patience grows, so that the rounds end under any load.
- */
-static void gather_for_blocking_call(const char *call, MPI_Comm comm)
-{
-    bool has_served = true;
-    for (int64_t patience = 100 * MILLISECOND;; patience *= 4) {
-        MPI_Request request = MPI_REQUEST_NULL;
-        int any_has_served = has_served;
-        int error =
-            PMPI_Iallreduce(MPI_IN_PLACE, &any_has_served, 1, MPI_INT, MPI_MAX, comm, &request);
-        int done = 0;
-        for (int64_t until = clock_now() + patience;
-             error == MPI_SUCCESS && !done && clock_now() < until; sched_yield())
-            error = PMPI_Test(&request, &done, MPI_STATUS_IGNORE);
-        has_served = !done;
-        if ((!done && finish_collective(call, "MPI_Iallreduce", error, &request)) ||
-            !any_has_served)
-            return;
-    }
 }
 
 /* Each rank's terms are combined by taking the largest. A complement gives the smallest. */
@@ -114,11 +71,7 @@ static int agree(struct bootstrap *bootstrap)
     terms[NAME_SIZE] = (int64_t)bootstrap->name_size;
 
     char *why = bootstrap->code ? strdup(mfut_last_error()) : NULL; /* waiting runs callbacks */
-    MPI_Request request = MPI_REQUEST_NULL;
-    int code = finish_collective(
-        "mfut_rpc_create", "MPI_Iallreduce",
-        MPI_Iallreduce(MPI_IN_PLACE, terms, TERMS, MPI_INT64_T, MPI_MAX, bootstrap->comm, &request),
-        &request);
+    int code = mfi_agree_on_largest("mfut_rpc_create", terms, TERMS, bootstrap->comm);
     if (bootstrap->code)
         code = fail(bootstrap->code, "%s", why ? why : mfut_strerror(bootstrap->code));
     free(why);
@@ -185,10 +138,10 @@ static int gather(const struct bootstrap *bootstrap, void *list, size_t each)
     MPI_Request request = MPI_REQUEST_NULL;
     if (!list)
         return 0;
-    return finish_collective("mfut_rpc_create", "MPI_Iallgather",
-                             MPI_Iallgather(MPI_IN_PLACE, 0, MPI_DATATYPE_NULL, list, (int)each,
-                                            MPI_BYTE, bootstrap->comm, &request),
-                             &request);
+    return mfi_finish_collective("mfut_rpc_create", "MPI_Iallgather",
+                                 MPI_Iallgather(MPI_IN_PLACE, 0, MPI_DATATYPE_NULL, list, (int)each,
+                                                MPI_BYTE, bootstrap->comm, &request),
+                                 &request);
 }
 
 static int fill_roster(struct bootstrap *bootstrap)
@@ -235,8 +188,8 @@ static int duplicate(MPI_Comm comm, struct bootstrap *bootstrap)
         return fail(MFUT_ERR_ARG,
                     "%s: comm is null or an inter-communicator; give an intra-communicator", call);
     MPI_Request request = MPI_REQUEST_NULL;
-    code = finish_collective(call, "MPI_Comm_idup", MPI_Comm_idup(comm, &bootstrap->comm, &request),
-                             &request);
+    code = mfi_finish_collective(call, "MPI_Comm_idup",
+                                 MPI_Comm_idup(comm, &bootstrap->comm, &request), &request);
     if (code)
         return code;
     MPI_Comm_set_errhandler(bootstrap->comm, MPI_ERRORS_RETURN);
@@ -261,7 +214,7 @@ int mfut_rpc_create(MPI_Comm comm, const mfut_rpc_options *options, mfut_rpc **r
         code = agree(&bootstrap);
     }
     if (!code && made && bootstrap.terms[SHARES] && bootstrap.roster.size > 1) {
-        gather_for_blocking_call(__func__, bootstrap.comm);
+        mfi_gather_for_blocking_call(__func__, bootstrap.comm);
         mfi_mpi_network_share_memory(mpi_network_of(made->channel.network),
                                      bootstrap.wants_shared_memory);
     }
@@ -291,13 +244,15 @@ int mfut_rpc_start(mfut_rpc *rpc)
     if (code)
         return code;
     enum endpoint_state created = ENDPOINT_CREATED;
-    if (!atomic_compare_exchange_strong(&rpc->state, &created, ENDPOINT_STARTING))
+    struct dispatch_frame deferral;
+    rpc_lock(rpc, &deferral); /* no mailbox is opened from here on */
+    bool is_first = atomic_compare_exchange_strong(&rpc->state, &created, ENDPOINT_STARTING);
+    rpc_unlock(rpc, &deferral);
+    if (!is_first)
         return fail(MFUT_ERR_STATE, "%s: the rpc has already been started", __func__);
     struct mpi_network *network = mpi_network_of(rpc->channel.network);
-    MPI_Request request = MPI_REQUEST_NULL;
     network->frees_comm = false;
-    code = finish_collective(__func__, "MPI_Ibarrier", MPI_Ibarrier(network->comm, &request),
-                             &request);
+    code = mfi_compare_mailboxes(__func__, rpc, network->comm);
     if (code)
         atomic_store(&rpc->state, ENDPOINT_CREATED);
     else
@@ -323,10 +278,11 @@ static int shut_down(const char *call, mfut_rpc *rpc, mfut_rpc_stats *last)
     bool may_have_windows = network->has_tried_sharing;
     network->frees_comm = false;
     mfi_rpc_begin_shutdown(rpc, done, &done);
-    bool is_quiet = mfut_wait(done) == 0;
+    (void)mfut_wait(done);
+    bool is_quiet = rpc->termination.is_quiet;
     mfi_rpc_close(rpc, last);
     if (is_quiet && may_have_windows)
-        gather_for_blocking_call(call, comm);
+        mfi_gather_for_blocking_call(call, comm);
     if (is_quiet && window)
         mfi_window_free(window);
     if (is_quiet)

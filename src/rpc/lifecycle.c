@@ -6,6 +6,7 @@
 #include "mpi/quirks.h"
 #include "rpc/answer.h"
 #include "rpc/call.h"
+#include "rpc/posting.h"
 #include "rpc/receive.h"
 #include "rpc/roster.h"
 #include "rpc/rref.h"
@@ -39,20 +40,38 @@ HOT_INLINE bool is_behind(const mfut_rpc *rpc)
 }
 
 /* Any call into MPI takes several times as long as a look at a ring, and would delay what comes
- * meanwhile. So a wait makes one only now and then, unless messages need it or all is quiet. */
+ * meanwhile. So a wait makes one only now and then, unless messages or a fence need it, or all is
+ * quiet. */
 HOT_INLINE bool call_mpi_if_due(mfut_rpc *rpc, const struct pass *pass, bool active)
 {
     enum { POLLS_PER_CALL = 64 };
     bool uses_messages = rpc->channel.network->transports[1] != NULL;
     rpc->idle_polls = active ? 0 : rpc->idle_polls + (rpc->idle_polls < POLLS_PER_CALL);
-    if (likely(pass->blocking) && !uses_messages && rpc->idle_polls < POLLS_PER_CALL &&
-        ++rpc->polls % POLLS_PER_CALL != 0)
+    if (likely(pass->blocking && !rpc->fences.pending.first) && !uses_messages &&
+        rpc->idle_polls < POLLS_PER_CALL && ++rpc->polls % POLLS_PER_CALL != 0)
         return false;
-    if (rpc->termination.done)
+    if (termination_is_awaited(rpc))
         return mfi_termination_poll(rpc);
     if (!uses_messages && !pass->caller_tests_mpi)
         mfi_quirks_nudge();
     return false;
+}
+
+/* Posts that functions make in turn gather until the inbox is empty, or the coarse clock has moved.
+ */
+static NOINLINE bool move_posts(mfut_rpc *rpc, bool is_pass_of_post,
+                                struct dispatch_frame *deferral)
+{
+    struct posting *posting = &rpc->posting;
+    bool active = rpc->mailboxes.inbox.first && mfi_mailboxes_handle(rpc, deferral);
+    if (rpc_state(rpc) != ENDPOINT_SERVING)
+        return true;
+    bool is_due = !active || !rpc->mailboxes.inbox.first || coarse_now() != posting->last_flush;
+    if (posting->open.first && is_due && !is_pass_of_post) {
+        posting->last_flush = coarse_now();
+        mfi_posting_flush(rpc);
+    }
+    return mfi_outbox_flush(&rpc->channel) || active;
 }
 
 HOT_INLINE bool poll_locked(mfut_rpc *rpc, const struct pass *pass, struct dispatch_frame *deferral)
@@ -76,6 +95,16 @@ HOT_INLINE bool poll_locked(mfut_rpc *rpc, const struct pass *pass, struct dispa
     if (rpc->calls.next_expiry)
         active |= mfi_calls_expire(rpc, receiving);
     active |= receiving;
+    while (frame_has_work(deferral)) {
+        rpc_run_callbacks(rpc, deferral);
+        if (unlikely(rpc_state(rpc) != ENDPOINT_SERVING))
+            return true;
+    }
+    if ((uintptr_t)rpc->mailboxes.inbox.first | (uintptr_t)rpc->posting.open.first) {
+        active |= move_posts(rpc, pass->is_aside, deferral);
+        if (unlikely(rpc_state(rpc) != ENDPOINT_SERVING))
+            return true;
+    }
     return call_mpi_if_due(rpc, pass, active) || active;
 }
 
@@ -100,23 +129,31 @@ static bool drain_locked(mfut_rpc *rpc)
     static const int64_t patience = 3 * SECOND;
     static const int64_t longest_step = 100 * MILLISECOND; /* a longer gap was spent elsewhere */
     struct draining *draining = &rpc->draining;
-    size_t awaited =
-        rpc->stats.calls_pending + rpc->protocol.unconfirmed + rpc->calls.remotes_to_self;
+    mfi_mailboxes_resume(rpc);
+    mfi_mailboxes_acknowledge(rpc);
+    size_t awaited = rpc->stats.calls_pending + rpc->protocol.unconfirmed +
+                     rpc->calls.remotes_to_self + mfi_posting_drain(rpc) +
+                     (rpc->fences.pending.first != NULL);
+    uint64_t sent = rpc->stats.calls_made + rpc->posting.frames_sent;
     int64_t step = coarse_now() - draining->last_look;
     if (!draining->last_look || awaited < draining->fewest_awaited) {
         draining->fewest_awaited = awaited;
         mfi_renew_closing_patience();
     }
-    if (awaited < draining->awaited || rpc->stats.calls_made != draining->calls_made)
+    if (awaited < draining->awaited || sent != draining->sent)
         draining->silence = 0;
     else
         draining->silence += step < longest_step ? step : longest_step;
     draining->last_look += step;
     draining->awaited = awaited;
-    draining->calls_made = rpc->stats.calls_made;
+    draining->sent = sent;
     if (draining->silence < patience)
         return awaited || mfi_rpc_is_busy(rpc);
     mfi_calls_give_up(rpc);
+    mfi_posting_give_up(rpc);
+    mfi_termination_abandon(
+        rpc, MFUT_ERR_CANCELLED,
+        "other ranks have stopped answering; wait for the fence before mfut_finalize");
     return false;
 }
 
@@ -135,7 +172,8 @@ static void finalize_endpoint(struct progress_source *source)
     mfut_rpc *rpc = container_of(source, mfut_rpc, source);
     struct dispatch_frame deferral;
     rpc_lock(rpc, &deferral);
-    size_t unconfirmed = rpc_state(rpc) == ENDPOINT_CLOSED ? 0 : rpc->protocol.unconfirmed;
+    bool is_open = rpc_state(rpc) != ENDPOINT_CLOSED;
+    size_t unconfirmed = is_open ? rpc->protocol.unconfirmed : 0;
     rpc_unlock(rpc, &deferral);
     mfi_rpc_close(rpc, NULL);
     if (unconfirmed)
@@ -148,6 +186,8 @@ static void finalize_endpoint(struct progress_source *source)
 
 static void initialize(mfut_rpc *rpc, struct network *network, const struct roster *roster)
 {
+    mfi_mailboxes_free(rpc);
+    free(rpc->posting.slots);
     memset(&rpc->channel, 0, sizeof *rpc - offsetof(mfut_rpc, channel));
     rpc->roster = *roster;
     rpc->is_traced = is_tracing();
@@ -167,8 +207,9 @@ static bool try_to_open(mfut_rpc *rpc, struct network *network, const struct ros
 {
     struct dispatch_frame deferral;
     rpc_lock(rpc, &deferral);
-    bool unused =
-        rpc_state(rpc) == ENDPOINT_CLOSED && !rpc->protocol.records && !rpc->incoming.count;
+    bool unused = rpc_state(rpc) == ENDPOINT_CLOSED && !rpc->protocol.records &&
+                  !rpc->incoming.count && !rpc->mailboxes.is_handling &&
+                  !rpc->termination.running_callbacks;
     if (unused)
         initialize(rpc, network, roster);
     rpc_unlock(rpc, &deferral);
@@ -197,8 +238,10 @@ mfut_rpc *mfi_rpc_open(struct network *network, const struct roster *roster)
 
 static void serve_locked(mfut_rpc *rpc)
 {
-    if (atomic_exchange(&rpc->state, ENDPOINT_SERVING) != ENDPOINT_SERVING)
-        mfi_source_start(&rpc->source);
+    if (atomic_exchange(&rpc->state, ENDPOINT_SERVING) == ENDPOINT_SERVING)
+        return;
+    mfi_posting_start(rpc);
+    mfi_source_start(&rpc->source);
 }
 
 void mfi_rpc_begin_serving(mfut_rpc *rpc)
@@ -216,10 +259,12 @@ void mfi_rpc_begin_shutdown(mfut_rpc *rpc, mfut_future *done, mfut_future **hand
     serve_locked(rpc);
     future_publish(done, handle);
     rpc->termination.done = done;
+    if (!rpc->fences.pending.first)
+        mfi_mailboxes_resume(rpc);
     rpc_unlock(rpc, &deferral);
 }
 
-static mfut_rpc_stats current_stats(const mfut_rpc *rpc)
+static mfut_rpc_stats current_stats(mfut_rpc *rpc)
 {
     const struct channel *channel = &rpc->channel;
     mfut_rpc_stats stats = rpc->stats;
@@ -228,6 +273,11 @@ static mfut_rpc_stats current_stats(const mfut_rpc *rpc)
     stats.peers = channel->peers.count;
     stats.retries = channel->network ? channel->network->retries : 0;
     stats.ranks_in_shared_memory = channel->network ? channel->network->ranks_in_shared_memory : 0;
+    stats.posts_made += mfi_posting_open_items(rpc);
+    stats.post_bytes_unsent = rpc->posting.bytes;
+    stats.post_bytes_unhandled = rpc->mailboxes.waiting_bytes;
+    stats.fences = (size_t)rpc->fences.phase;
+    stats.fence_lacks = rpc->fences.pending.first ? rpc->fences.lacks : -1;
     stats.owned_values = rpc->protocol.values.count;
     stats.forks = rpc->protocol.forks.count;
     stats.handles = rpc->protocol.handles.count;
@@ -254,7 +304,9 @@ static void close_locked(mfut_rpc *rpc)
         mfi_outbox_flush_all(channel);
     if (atomic_exchange(&rpc->state, ENDPOINT_CLOSED) == ENDPOINT_SERVING)
         mfi_source_stop(&rpc->source);
-    mfi_termination_close(rpc);
+    mfi_termination_abandon(rpc, MFUT_ERR_STATE, "the rpc was closed meanwhile");
+    mfi_posting_close(rpc);
+    mfi_mailboxes_close(rpc);
     channel->network->type->close(channel->network);
     mfi_outbox_finish_transfers(channel);
     mfi_outbox_close(channel);
@@ -269,6 +321,35 @@ static void close_locked(mfut_rpc *rpc)
     mfi_roster_close(rpc);
 }
 
+struct lost_posts {
+    bool any;
+    int failure;
+    char *message;
+};
+
+static struct lost_posts find_lost_posts(mfut_rpc *rpc)
+{
+    const struct posting *posting = &rpc->posting;
+    bool are_unconfirmed =
+        posting->has_unfenced && posting->under_way && !rpc->termination.is_quiet;
+    struct lost_posts lost = {posting->bytes || rpc->mailboxes.waiting_bytes || are_unconfirmed,
+                              rpc->mailboxes.failure, rpc->mailboxes.message};
+    rpc->mailboxes.message = NULL;
+    return lost;
+}
+
+static void report_lost_posts(const struct lost_posts *lost)
+{
+    if (lost->any)
+        mfi_report_loss(MFUT_ERR_CANCELLED, "",
+                        "an rpc was closed with posts that may not have been handled; call "
+                        "mfut_rpc_shutdown on all ranks, after their last posts");
+    if (lost->failure)
+        mfi_report_loss(lost->failure, "", "%s",
+                        lost->message ? lost->message : mfut_strerror(lost->failure));
+    free(lost->message);
+}
+
 void mfi_rpc_close(mfut_rpc *rpc, mfut_rpc_stats *stats)
 {
     struct dispatch_frame deferral;
@@ -279,7 +360,11 @@ void mfi_rpc_close(mfut_rpc *rpc, mfut_rpc_stats *stats)
         stats->handles_let_go = stats->handles;
         stats->owned_values = stats->forks = stats->handles = stats->pending_handles = 0;
     }
-    if (rpc_state(rpc) != ENDPOINT_CLOSED)
+    struct lost_posts lost = {0};
+    if (rpc_state(rpc) != ENDPOINT_CLOSED) {
+        lost = find_lost_posts(rpc);
         close_locked(rpc);
+    }
     rpc_unlock(rpc, &deferral);
+    report_lost_posts(&lost);
 }

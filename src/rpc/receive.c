@@ -1,6 +1,7 @@
 #include "rpc/receive.h"
 
 #include "rpc/call.h"
+#include "rpc/fence.h"
 #include "rpc/incoming.h"
 #include "rpc/rref.h"
 
@@ -307,8 +308,14 @@ static bool take_by_kind(mfut_rpc *rpc, struct peer *peer, const struct frame *f
         return take_ask(rpc, peer, frame);
     if (sound && frame->kind == FRAME_WITHDRAW)
         return take_withdrawal(rpc, peer, frame);
+    if (sound && frame->kind == FRAME_POSTS)
+        return mfi_mailboxes_receive(rpc, peer, frame);
     if (sound && frame->kind == FRAME_DECLINE)
         take_decline(rpc, peer, frame);
+    else if (sound && frame->kind == FRAME_POST_CREDIT)
+        mfi_posting_take_credit(rpc, peer, frame->number);
+    else if (sound && (frame->kind == FRAME_IN_FENCE || frame->kind == FRAME_FENCE_LACKS))
+        mfi_fence_hear(rpc, peer, frame);
     return true;
 }
 

@@ -16,7 +16,10 @@ HOT_INLINE int call_handler(const struct incoming *incoming, mfut_future *result
 {
     if (unlikely(incoming->call.rpc->is_traced))
         name_result(incoming, result);
-    return incoming->function->fn(&incoming->call, result, incoming->function->arg);
+    mfi_handlers_running++;
+    int code = incoming->function->fn(&incoming->call, result, incoming->function->arg);
+    mfi_handlers_running--;
+    return code;
 }
 
 /* This thread may not be one that can call MPI, so the credit leaves with the next poll. */
@@ -116,8 +119,7 @@ void mfi_serve(mfut_rpc *rpc, struct dispatch_frame *deferral)
             continue;
         }
         if (unlikely(frame_has_work(deferral))) {
-            rpc_unlock(rpc, deferral);
-            rpc_lock(rpc, deferral);
+            rpc_run_callbacks(rpc, deferral);
             continue;
         }
         if (list == &lists->handlers && !has_time_for_more())

@@ -152,6 +152,19 @@ static void get_parts(struct reader *reader, struct frame *frame)
         fault(reader);
 }
 
+static bool has_whole_runs(const struct frame *frame)
+{
+    const unsigned char *bytes = frame->data;
+    size_t at = 0;
+    while (at + sizeof(struct run_header) <= frame->size) {
+        struct run_header run = wire_run_at(bytes + at);
+        if (run.count == 0 || run.count > (frame->size - at) / stride_of(run.item_size))
+            return false;
+        at += wire_size_of_run(run);
+    }
+    return at == frame->size;
+}
+
 static bool makes_sense(const struct frame *frame)
 {
     bool has_name = frame->parts & PART_NAME;
@@ -170,6 +183,10 @@ static bool makes_sense(const struct frame *frame)
     case FRAME_FRAGMENT:
         return frame->number <= WIRE_MAX_FRAME && frame->extra <= frame->number &&
                frame->size <= frame->number - frame->extra;
+    case FRAME_POSTS:
+        return has_whole_runs(frame);
+    case FRAME_FENCE_LACKS:
+        return frame->extra <= (uint64_t)INT32_MAX << 32 && (uint32_t)frame->extra <= INT32_MAX;
     default:
         return true;
     }
@@ -190,7 +207,9 @@ enum decoding mfi_wire_decode_parts(struct frame *frame, uint32_t ranks)
                             [FRAME_CONTROL] = {PART_EXTRA | PART_IDS, 0, 0},
                             [FRAME_FUNCTION_ID] = {PART_NAME, 0, 0},
                             [FRAME_ASK] = {PART_EXTRA, PART_NAME, 0},
-                            [FRAME_FRAGMENT] = {PART_EXTRA, 0, WIRE_MAX_FRAME}};
+                            [FRAME_FRAGMENT] = {PART_EXTRA, 0, WIRE_MAX_FRAME},
+                            [FRAME_POSTS] = {0, 0, WIRE_MAX_FRAME},
+                            [FRAME_FENCE_LACKS] = {PART_EXTRA, 0, 0}};
     if (frame->kind < FRAME_CALL || frame->kind >= FRAME_KINDS)
         return UNREADABLE_FRAME;
     if ((frame->parts & ~rules[frame->kind].optional) != rules[frame->kind].required)

@@ -25,6 +25,10 @@ enum frame_kind {
     FRAME_DECLINE,
     FRAME_FRAGMENT,
     FRAME_WITHDRAW,
+    FRAME_POSTS,
+    FRAME_POST_CREDIT,
+    FRAME_IN_FENCE,
+    FRAME_FENCE_LACKS,
     FRAME_KINDS
 };
 
@@ -37,7 +41,8 @@ enum {
     WIRE_MAX_NAME = 255,
     WIRE_MAX_FORKS = 262144,
     WIRE_MAX_TEXT = 1 << 20,
-    WIRE_MAX_FRAME = 16 << 20,
+    WIRE_MAX_ITEM = 1 << 30,
+    WIRE_MAX_FRAME = WIRE_MAX_ITEM + 2 * WIRE_HEADER,
     WIRE_INLINE = 7000 /* the most bytes of arguments or a result that travel inside a frame */
 };
 
@@ -71,6 +76,26 @@ struct frame_header {
     uint64_t number;
 };
 _Static_assert(sizeof(struct frame_header) == WIRE_HEADER, "a header has no padding");
+
+/* The data of FRAME_POSTS is runs of items, each run with this header and padded as a frame is. */
+struct run_header {
+    uint32_t mailbox, item_size;
+    uint64_t count;
+};
+_Static_assert(sizeof(struct run_header) == WIRE_ALIGNMENT, "items are aligned as frames are");
+
+/* An empty item takes a byte, so that their number is bounded as that of others is. */
+HOT_INLINE size_t stride_of(size_t item_size)
+{
+    return item_size ? item_size : 1;
+}
+
+static inline struct run_header wire_run_at(const unsigned char *bytes)
+{
+    struct run_header run;
+    memcpy(&run, bytes, sizeof run);
+    return (struct run_header){le32toh(run.mailbox), le32toh(run.item_size), le64toh(run.count)};
+}
 
 HOT_INLINE size_t wire_round_up(size_t size)
 {
@@ -159,6 +184,12 @@ HOT_INLINE enum decoding wire_decode(const unsigned char *bytes, size_t size, ui
     if (likely(is_plain && !header.parts && frame->size <= WIRE_INLINE))
         return DECODED;
     return mfi_wire_decode_parts(frame, ranks);
+}
+
+/* The room that a run takes, with its header. */
+static inline size_t wire_size_of_run(struct run_header run)
+{
+    return sizeof run + wire_round_up((size_t)run.count * stride_of(run.item_size));
 }
 
 /* Reads the next of a decoded frame's forks. */

@@ -175,6 +175,8 @@ static int relay(const mfut_rpc_call *call, mfut_future *result, void *arg)
     return code ? code : mfut_forward(result, &reply);
 }
 
+void (*prepare_rpc)(mfut_rpc *created);
+
 mfut_rpc *created_rpc(MPI_Comm comm, const mfut_rpc_options *options)
 {
     static const struct {
@@ -188,6 +190,8 @@ mfut_rpc *created_rpc(MPI_Comm comm, const mfut_rpc_options *options)
     assert_ok(mfut_rpc_create(comm, options, &created));
     for (size_t i = 0; i < COUNT(functions); i++)
         assert_ok(mfut_rpc_register(created, functions[i].name, functions[i].fn, NULL, NULL));
+    if (prepare_rpc)
+        prepare_rpc(created);
     return created;
 }
 

@@ -33,6 +33,9 @@ enum { KIB = 1024, MIB = 1024 * KIB };
  */
 void use_rpc_fixture(TCase *tests);
 
+/* If a suite sets this, it is called for each rpc that is created below. */
+extern void (*prepare_rpc)(mfut_rpc *created);
+
 /* Collective. The first registers the functions, and the second starts the rpc too. */
 mfut_rpc *created_rpc(MPI_Comm comm, const mfut_rpc_options *options);
 mfut_rpc *started_rpc(MPI_Comm comm, const mfut_rpc_options *options);

@@ -16,6 +16,7 @@ struct packet {
     struct node node;
     size_t size, capacity;
     size_t sent;        /* of a long one */
+    int rank;           /* of an open buffer of posts */
     bool is_from_lanes; /* see outbox.c */
     _Alignas(max_align_t) unsigned char bytes[];
 };
@@ -52,6 +53,12 @@ struct peer {
     unsigned last_told;        /* the function whose id it was last told */
     unsigned char *long_frame; /* as much as has come of one */
     size_t long_size, long_capacity, long_total;
+
+    struct list sealed_posts; /* packets that wait for its window: see posting.h */
+    size_t posts_under_way;   /* the cost of those that it has not acknowledged */
+    size_t posts_owed;        /* the same for its own, which have been handled here */
+    bool has_unasked_posts;   /* no request to acknowledge has followed the last */
+    uint64_t in_fence;        /* on rank 0: the last phase whose fence it has reported, plus one */
 };
 
 struct limits {

@@ -61,7 +61,8 @@ static void dispose(struct network *base)
     struct mpi_network *network = mpi_network_of(base);
     mfi_node_rings_forget(&network->node);
     free(network->private_ring);
-    free(network);
+    if (network->wave == MPI_REQUEST_NULL) /* a wave cannot be cancelled, and writes into it */
+        free(network);
 }
 
 __attribute__((constructor)) static void reach_mpi_directly(void)
@@ -87,6 +88,7 @@ struct mpi_network *mfi_mpi_network_create(MPI_Comm comm)
         .type = &type,
         .transports = {&network->rings.transport, size > 1 ? &network->messages.transport : NULL}};
     network->comm = comm;
+    network->wave = MPI_REQUEST_NULL;
     network->private_ring = memory;
     network->bulk = (struct mpi_bulk){.network = &network->network, .comm = comm};
     mfi_ring_transport_open(&network->rings, rank,

@@ -60,7 +60,7 @@ struct transfer {
     bool abandoned; /* set by closing: MPI may yet touch the bytes, so they may never be freed */
 };
 
-enum { WIDEST_WAVE = 8 };
+enum { WIDEST_WAVE = 128 };
 enum wave_operation { WAVE_SUM, WAVE_MAXIMUM };
 
 struct network;
