@@ -1,13 +1,15 @@
 noinst_PROGRAMS += examples/allreduce examples/basics examples/farm examples/halo
 noinst_PROGRAMS += examples/lifecycle examples/pipeline
 if WITH_RPC
-noinst_PROGRAMS += examples/parameter_server examples/rref_sharing
+noinst_PROGRAMS += examples/bfs examples/histogram examples/parameter_server examples/rref_sharing
 endif
 
 examples_allreduce_LDADD = $(MFUT_LIBS)
 examples_basics_LDADD = $(MFUT_LIBS)
+examples_bfs_LDADD = libmfut-rpc.la $(MFUT_LIBS)
 examples_farm_LDADD = $(MFUT_LIBS)
 examples_halo_LDADD = $(MFUT_LIBS) -lm
+examples_histogram_LDADD = libmfut-rpc.la $(MFUT_LIBS)
 examples_lifecycle_LDADD = $(MFUT_LIBS)
 examples_parameter_server_LDADD = libmfut-rpc.la $(MFUT_LIBS)
 examples_pipeline_LDADD = $(MFUT_LIBS)

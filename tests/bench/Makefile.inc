@@ -19,15 +19,20 @@ tests_bench_bench_SOURCES = \
 	$(BENCH_METHOD) \
 	$(BENCH_MAIN_ROWS) \
 	tests/bench/bench.c \
+	tests/bench/bfs_twin.c \
 	tests/bench/collectives.c \
 	tests/bench/handoff.c \
 	tests/bench/handoff.h \
+	tests/bench/histogram_twin.c \
 	tests/bench/lateness.c \
+	tests/bench/packing.c \
 	tests/bench/partner.c \
 	tests/bench/partner.h \
+	tests/bench/posts.c \
 	tests/bench/progress.c \
 	tests/bench/scaling.c \
 	tests/bench/threads.c \
+	tests/bench/twins.h \
 	tests/bench/work.c \
 	tests/bench/wrappers.c
 tests_bench_bench_LDADD = libmfut-rpc.la $(MFUT_LIBS) -ldl
@@ -78,6 +83,7 @@ bench: bench-needs $(lib_LTLIBRARIES) $(BENCH_BINARIES) tests/bench/std_future.s
 	@tests/support/launch --bind 2 tests/bench/bench messages '$(ROWS)'
 	@tests/support/launch --bind 1 tests/bench/bench futures-multiple '$(ROWS)'
 	@tests/support/launch --bind 2 tests/bench/bench messages-multiple '$(ROWS)'
+	@tests/support/launch --bind 2 tests/bench/bench posts '$(ROWS)'
 	@tests/support/launch --bind 2 tests/bench/halo '$(ROWS)'
 	@tests/support/launch --bind 1 tests/bench/bench local-scaling '$(ROWS)'
 	@tests/support/launch --bind 2 tests/bench/bench remote-scaling '$(ROWS)'

@@ -142,6 +142,7 @@ void run_handoff(void);
 void run_throttle_and_timer(void);
 void run_lateness(void);
 void run_pools(void);
+void run_posts(void);
 void run_wrappers(void);
 void run_collectives(void);
 void run_wrappers_with_threads(void);
