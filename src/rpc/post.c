@@ -164,7 +164,7 @@ static int post_through_endpoint(const char *call, struct post *post)
     return MFUT_ERR_STATE;
 }
 
-/* A new run in the open buffer needs only the slot, as does a callback's post during a fence. */
+/* Any item for which the open buffer has room needs only the slot's lock. */
 static NOINLINE int post_slowly(mfut_rpc_mailbox *mailbox, int rank, const void *item, size_t size)
 {
     const char *call = "mfut_rpc_post";
@@ -186,26 +186,25 @@ static NOINLINE int post_slowly(mfut_rpc_mailbox *mailbox, int rank, const void 
     return post_through_endpoint(call, &(struct post){mailbox, rank, item, .size = size});
 }
 
+/* While one thread has the library to itself, a short item of the open run needs no call and no
+ * lock. */
 int mfut_rpc_post(mfut_rpc_mailbox *mailbox, int rank, const void *item, size_t size)
 {
-    if (unlikely(!mailbox || !item || (unsigned)rank >= load_acquire(&mailbox->ranks)))
+    if (unlikely(!mailbox || !item || size - 1 >= INLINE_CAPACITY ||
+                 (unsigned)rank >= load_acquire(&mailbox->ranks)))
         return post_slowly(mailbox, rank, item, size);
     struct post_slot *slot = &mailbox->slots[rank];
-    spin_lock(&slot->lock);
-    unsigned char *at = slot->at;
-    bool is_allowed = likely(slot->key == (uintptr_t)mailbox) ||
-                      (slot->key == ((uintptr_t)mailbox | ONLY_CALLBACKS) && mfi_frame);
-    if (unlikely(!is_allowed || slot->item_size != size || size - 1 >= (size_t)(slot->end - at))) {
-        spin_unlock(&slot->lock);
-        return post_slowly(mailbox, rank, item, size);
-    }
-    slot->at = at + size;
-    if (likely(size <= INLINE_CAPACITY))
+    bool fits = likely(bias_enter() == LOCK_BIASED) &&
+                (likely(slot->key == (uintptr_t)mailbox) ||
+                 (slot->key == ((uintptr_t)mailbox | ONLY_CALLBACKS) && mfi_frame)) &&
+                slot->item_size == size && size <= (size_t)(slot->end - slot->at);
+    if (likely(fits)) {
+        unsigned char *at = slot->at;
+        slot->at = at + size;
         copy_small(at, item, size);
-    else
-        memcpy(at, item, size);
-    spin_unlock(&slot->lock);
-    return 0;
+    }
+    bias_leave();
+    return likely(fits) ? 0 : post_slowly(mailbox, rank, item, size);
 }
 
 BEGIN_HANDING_ON_MEMORY

@@ -1,0 +1,5 @@
+#include "rpc.h"
+
+extern mfut_rpc *rpc;
+extern long *counts;
+extern int *owner, *bin;
