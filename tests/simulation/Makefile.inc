@@ -33,9 +33,9 @@ tests_simulation_libsimulation_la_CPPFLAGS = $(SIMULATION_CPPFLAGS)
 tests_simulation_libsimulation_la_LDFLAGS =
 
 SIMULATION_CPPFLAGS = $(AM_CPPFLAGS) -I$(srcdir)/src
-# src/rpc is linked statically, and gets the simulation's coarse clock and pools.
+# src/rpc is linked statically, and gets the simulation's coarse clock, pools and waits.
 SIMULATION_WRAPS = -Wl,--wrap=clock_gettime,--wrap=mfut_submit,--wrap=mfi_pool_is_free \
-	-Wl,--wrap=mfi_pool_retain,--wrap=mfi_pool_release
+	-Wl,--wrap=mfi_pool_retain,--wrap=mfi_pool_release,--wrap=mfut_wait,--wrap=mfi_progress_pass
 SIMULATION_LINK_FLAGS = $(AM_LDFLAGS) $(SIMULATION_WRAPS) -Wl,--undefined=__wrap_mfut_submit
 SIMULATION_LIBS = tests/simulation/libsimulation.la librpc-internal.la $(SUITE_LIBS)
 tests_simulation_credits_CPPFLAGS = $(SIMULATION_CPPFLAGS)

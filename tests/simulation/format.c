@@ -42,6 +42,21 @@ static void give_some_name(struct frame *frame)
     }
 }
 
+static void give_some_runs(struct frame *frame)
+{
+    static unsigned char runs[PACKET_CAPACITY];
+    frame->data = runs;
+    for (int count = pick(4); count > 0; count--) {
+        struct run_header run = {(uint32_t)some_number(UINT32_MAX), (uint32_t)draw(100),
+                                 1 + draw(10)};
+        struct run_header spelled = {htole32(run.mailbox), htole32(run.item_size),
+                                     htole64(run.count)};
+        memcpy(runs + frame->size, filler, wire_size_of_run(run));
+        memcpy(runs + frame->size, &spelled, sizeof spelled);
+        frame->size += wire_size_of_run(run);
+    }
+}
+
 static struct frame some_frame(struct fork forks[4])
 {
     enum frame_kind kind = (enum frame_kind)(FRAME_CALL + draw(FRAME_KINDS - FRAME_CALL));
@@ -60,7 +75,7 @@ static struct frame some_frame(struct fork forks[4])
         frame.parts |= PART_IDS;
     if (kind <= FRAME_READY ? chance(50)
                             : kind == FRAME_FAILURE || kind == FRAME_CONTROL || kind == FRAME_ASK ||
-                                  kind == FRAME_FRAGMENT)
+                                  kind == FRAME_FRAGMENT || kind == FRAME_FENCE_LACKS)
         frame.parts |= PART_EXTRA;
 
     if (kind <= FRAME_REMOTE || kind == FRAME_REPLY) {
@@ -75,6 +90,11 @@ static struct frame some_frame(struct fork forks[4])
         frame.size = some_number(WIRE_INLINE);
         frame.extra = some_number(WIRE_MAX_FRAME / 2);
         frame.number = frame.extra + frame.size + draw(2);
+    } else if (kind == FRAME_POSTS) {
+        give_some_runs(&frame);
+    } else if (kind == FRAME_FENCE_LACKS) {
+        frame.extra = some_number(RANKS - 1) << 32;
+        frame.extra |= some_number(RANKS);
     }
     for (size_t i = 0; i < frame.fork_count; i++)
         forks[i] = (struct fork){some_id().rank, some_id(), some_id()};
@@ -189,6 +209,7 @@ START_TEST(version_2_is_spelled_as_documented)
         ck_assert_mem_eq(bytes, spellings[i].bytes, spellings[i].size);
     }
     ck_assert_int_eq(FRAME_FRAGMENT, 13);
+    ck_assert_int_eq(FRAME_FENCE_LACKS, 18);
     ck_assert_uint_eq(mfi_wire_version, 2);
 }
 END_TEST

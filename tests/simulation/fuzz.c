@@ -1,5 +1,6 @@
 /* A libFuzzer target. Each input is decoded on its own, and then arrives as a packet at a rank that
- * has calls, values, handles, tickets, asks and a long frame for it to name. */
+ * has calls, values, handles, tickets, asks, a long frame, mailboxes, posts and a fence for it to
+ * name. */
 #include "network.h"
 
 #include <stdio.h>
@@ -14,6 +15,7 @@ enum {
 };
 
 static struct simulated_pool pool;
+static mfut_rpc_mailbox *mailboxes[RANKS];
 static const char large[WIRE_INLINE + 1];
 
 int LLVMFuzzerInitialize(int *argc, char ***argv);
@@ -67,6 +69,17 @@ static struct fork some_fork(const void *unused, size_t index)
     return fork;
 }
 
+static void give_some_run(struct frame *frame)
+{
+    static unsigned char bytes[256];
+    struct run_header run = {(uint32_t)draw(3), (uint32_t)draw(40), 1 + draw(4)};
+    struct run_header spelled = {htole32(run.mailbox), htole32(run.item_size), htole64(run.count)};
+    frame->data = memcpy(bytes, &spelled, sizeof spelled);
+    frame->size = wire_size_of_run(run);
+    frame->parts = frame->fork_count = 0;
+    frame->number = draw(3);
+}
+
 /* Chance seldom gets a frame's length and parts to agree, so some mutations append such a frame. */
 size_t LLVMFuzzerCustomMutator(uint8_t *bytes, size_t size, size_t room, unsigned seed)
 {
@@ -85,6 +98,8 @@ size_t LLVMFuzzerCustomMutator(uint8_t *bytes, size_t size, size_t room, unsigne
     frame.fork_count = frame.parts & PART_FORKS ? draw(3) : 0;
     frame.size = frame.parts & PART_BULK ? sizeof large : chance(60) ? 0 : draw(100);
     frame.tag = (unsigned)draw(3);
+    if (frame.kind == FRAME_POSTS && chance(80))
+        give_some_run(&frame);
     size_t at = size / WIRE_ALIGNMENT * WIRE_ALIGNMENT;
     if (chance(70) || at + wire_size(&frame) > room)
         return LLVMFuzzerMutate(bytes, size, room);
@@ -96,6 +111,22 @@ static int echo(const mfut_rpc_call *call, mfut_future *result, void *unused)
 {
     (void)unused;
     return mfut_rpc_set_result(result, call->args);
+}
+
+/* It reads all of its item. With a mailbox, it passes that on; without, an odd size fails. */
+static int take_item(const void *item, size_t size, int source, void *onward)
+{
+    size_t alignment = (size | WIRE_ALIGNMENT) & -(size | WIRE_ALIGNMENT);
+    expect(size == 0 || (uintptr_t)item % alignment == 0, "an item is not aligned");
+    free(memcpy(resize(NULL, size + 1), item, size));
+    return onward ? mfut_rpc_post(onward, source, item, size) : (int)(size % 2);
+}
+
+static void open_mailboxes(int rank)
+{
+    network.rpc[rank]->roster.post_budget = 3000;
+    mfut_rpc_open_mailbox(network.rpc[rank], "a", take_item, NULL, &mailboxes[rank]);
+    mfut_rpc_open_mailbox(network.rpc[rank], "b", take_item, mailboxes[rank], NULL);
 }
 
 static void settle_with_pool(void)
@@ -139,13 +170,32 @@ static void prepare_flow_control(void)
     deliver(network.in_flight - 1);
 }
 
+/* The victim has posts under way to the forger, and more that wait for its window. */
+static void prepare_posts(mfut_future **fence)
+{
+    for (int i = 0; i < 2; i++)
+        expect(try_post(mailboxes[VICTIM], FORGER, large, 1500) == 0, "a post was refused");
+    mfut_rpc_fence(network.rpc[VICTIM], fence);
+}
+
+/* A forged frame can make the counts differ for ever, so the fence need not end. */
+static void run_fence(mfut_future *fence)
+{
+    mfut_rpc_fence(network.rpc[FORGER], NULL);
+    mfut_rpc_fence(network.rpc[BYSTANDER], NULL);
+    for (int round = 0; round < 20 && !mfut_done(fence); round++)
+        run_round();
+    mfut_rpc_resume(network.rpc[VICTIM]);
+}
+
 static void receive(const uint8_t *bytes, size_t size)
 {
     mfut_rref *rrefs[3] = {0};
-    mfut_future *value = NULL;
+    mfut_future *value = NULL, *fence = NULL;
     const struct limits limits[RANKS] = {{MAX_MESSAGE, MAX_QUEUED},
                                          {MAX_MESSAGE, (uint64_t)6 * MAX_QUEUED},
                                          {MAX_MESSAGE, MAX_QUEUED}};
+    network.before_serving = open_mailboxes;
     open_network_with(RANKS, limits, true);
     mfut_rpc *victim = network.rpc[VICTIM];
     for (int rank = 0; rank < RANKS; rank++) {
@@ -163,18 +213,22 @@ static void receive(const uint8_t *bytes, size_t size)
     mfut_rpc_async(victim, FORGER, "p", &(mfut_rpc_message){.data = large, .size = WIRE_INLINE},
                    NULL, NULL);
     prepare_flow_control();
+    prepare_posts(&fence);
 
     inject(FORGER, VICTIM, bytes, size);
     deliver(network.in_flight - 1);
     mfut_set_result(value, large, sizeof large);
     mfut_rref_create(victim, value, &rrefs[2]);
     check_bystander_is_served();
+    run_fence(fence);
 
     mfut_release(value);
     for (int i = 0; i < 3; i++)
         mfut_rref_release(rrefs[i]);
     settle_with_pool();
     close_network();
+    expect(mfut_done(fence), "a fence was left pending");
+    mfut_release(fence);
 }
 
 /* Otherwise MPI's own memory would be reported as leaked. */

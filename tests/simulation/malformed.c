@@ -86,6 +86,9 @@ END_TEST
         FRAME_CONTROL, PART_EXTRA | PART_IDS, .extra = kind, __VA_ARGS__                           \
     }
 
+/* Mailbox 0, which no rank has, with one item of one byte; and with more items than bytes. */
+static const unsigned char one_item[32] = {[4] = 1, [8] = 1}, too_many[32] = {[4] = 1, [8] = 17};
+
 static const struct nonsense {
     struct frame frame;
     size_t length, size; /* in its header, and of its packet; 0 for the true ones */
@@ -111,6 +114,12 @@ static const struct nonsense {
     {.frame = {FRAME_FRAGMENT, PART_EXTRA, .number = 9, .data = "x", .size = 1,
                .extra = 8}}, /* with no beginning */
     {.frame = {FRAME_FRAGMENT, PART_EXTRA, .number = WIRE_MAX_FRAME + 1, .data = "x", .size = 1}},
+    {.frame = {FRAME_POSTS, .data = one_item, .size = sizeof one_item}},
+    {.frame = {FRAME_POSTS, .data = too_many, .size = sizeof too_many}},
+    {.frame = {FRAME_POSTS, .data = one_item, .size = 20}}, /* a run without its padding */
+    {.frame = {FRAME_POSTS, .number = 2}},                  /* two phases ahead */
+    {.frame = {FRAME_POST_CREDIT, .number = 1}},            /* for nothing that was sent */
+    {.frame = {FRAME_FENCE_LACKS, PART_EXTRA, .extra = UINT64_MAX}},
 };
 
 START_TEST(nonsense_is_counted_and_harms_no_call)
@@ -215,8 +224,29 @@ START_TEST(a_message_over_the_limit_fails_alone_and_lets_go_of_its_references)
 }
 END_TEST
 
-/* Has every kind of frame sent, and bulk transfers both ways. Nothing has a timeout. */
-static void send_every_kind(mfut_future *replies[5])
+static mfut_rpc_mailbox *mailboxes[SCENE_RANKS];
+
+static int ignore_item(const void *item, size_t size, int source, void *arg)
+{
+    (void)item;
+    (void)size;
+    (void)source;
+    (void)arg;
+    return 0;
+}
+
+/* The budget is so small that each post is acknowledged. */
+static void open_mailbox(int rank)
+{
+    network.rpc[rank]->roster.post_budget = 3000;
+    expect_ok(mfut_rpc_open_mailbox(network.rpc[rank], "m", ignore_item, NULL, &mailboxes[rank]));
+}
+
+enum { FUTURES = 5 + SCENE_RANKS };
+
+/* Has every kind of frame sent, and bulk transfers both ways. Nothing has a timeout. The fence
+ * lacks C, which the others find out as the clock moves. */
+static void send_every_kind(mfut_future *replies[FUTURES])
 {
     enum { MANY = PACKET_CAPACITY / 20 };
     mfut_rref *rrefs[MANY];
@@ -234,6 +264,9 @@ static void send_every_kind(mfut_future *replies[5])
                              &replies[4]));
     expect_ok(mfut_cancel(replies[4]));
     inject_frame(A, B, &(struct frame){.kind = FRAME_WITHDRAW}, NULL);
+    expect_ok(try_post(mailboxes[B], C, filler, 500));
+    for (int rank = A; rank < C; rank++)
+        expect_ok(mfut_rpc_fence(network.rpc[rank], &replies[5 + rank]));
 }
 
 enum damage { UNKNOWN_PART, UNKNOWN_KIND, TOO_LONG, WRONG_TOTAL, DAMAGES };
@@ -257,11 +290,16 @@ static bool do_damage(struct event *event, enum damage damage)
 /* Damages the frame at `place` among those of its kind. False if there are not so many. */
 static bool shut_down_after_damage(enum frame_kind kind, int place, enum damage damage)
 {
-    mfut_future *replies[5];
+    mfut_future *replies[FUTURES];
     bool is_damaged = false;
+    network.before_serving = open_mailbox;
     open_scene_with(12000);
     send_every_kind(replies);
-    while (network.in_flight || poll_waiting_ranks()) {
+    for (int reporter = B; network.in_flight || poll_waiting_ranks() || reporter >= A;) {
+        if (!network.in_flight && reporter >= A) {
+            network.now += SECOND / 8;
+            poll_rank(reporter--);
+        }
         struct event *event = network.in_flight ? network.flight[0] : NULL;
         if (event && event->kind == EVENT_FRAMES && event->frame.kind == kind && place-- == 0)
             is_damaged = do_damage(event, damage);
@@ -270,11 +308,12 @@ static bool shut_down_after_damage(enum frame_kind kind, int place, enum damage 
     }
     size_t malformed = stats_of(A).malformed + stats_of(B).malformed + stats_of(C).malformed;
     expect((malformed > 0) == is_damaged, "the damage was not counted");
+    expect_ok(mfut_rpc_fence(network.rpc[C], &replies[5 + C]));
     int code = await_shutdown();
     expect(code == 0 || (code == MFUT_ERR_MPI && is_damaged), "shutdown stalled");
     scene.users = 0;
     close_network();
-    for (int i = 0; i < 5; i++) {
+    for (int i = 0; i < FUTURES; i++) {
         expect(mfut_value(replies[i], NULL, NULL) != MFUT_ERR_PENDING, "a call was left pending");
         mfut_release(replies[i]);
     }

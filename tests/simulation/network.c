@@ -41,7 +41,8 @@ static struct event **flight_memory;
 static size_t flight_capacity;
 static _Alignas(max_align_t) unsigned char reserved[PACKET_CAPACITY];
 static struct wave {
-    int joined;
+    int joined, count;
+    enum wave_operation operation;
     int64_t terms[WIDEST_WAVE];
 } wave;
 
@@ -59,7 +60,7 @@ int __wrap_clock_gettime(clockid_t clock, struct timespec *time)
 /* All other frames may overtake each other. */
 static bool keeps_order(enum frame_kind kind)
 {
-    return kind == FRAME_FRAGMENT;
+    return kind == FRAME_FRAGMENT || kind == FRAME_POSTS;
 }
 
 static struct event *event_at(struct node *node)
@@ -321,6 +322,11 @@ static bool progress(struct network *base)
 static void start_wave(struct network *base, int count, enum wave_operation operation)
 {
     size_t size = (size_t)count * sizeof *wave.terms;
+    expect(count <= WIDEST_WAVE &&
+               (!wave.joined || (count == wave.count && operation == wave.operation)),
+           "ranks joined different waves");
+    wave.count = count;
+    wave.operation = operation;
     for (int i = 0; i < count; i++)
         if (operation == WAVE_SUM)
             wave.terms[i] += base->wave[i];
@@ -371,6 +377,8 @@ static void open_rank(int rank, const struct limits limits[], bool differ)
     network.rpc[rank] = mfi_rpc_open(&host->network, &roster);
     if (!network.rpc[rank])
         abort();
+    if (network.before_serving)
+        network.before_serving(rank);
     mfi_rpc_begin_serving(network.rpc[rank]);
 }
 
@@ -387,6 +395,7 @@ void open_network_with(int ranks, const struct limits limits[], bool differ)
     wave = (struct wave){0};
     for (int rank = 0; rank < ranks; rank++)
         open_rank(rank, limits, differ);
+    network.before_serving = NULL;
 }
 
 void open_network(int ranks, size_t max_message)

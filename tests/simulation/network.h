@@ -56,6 +56,9 @@ extern struct simulated_network {
     void (*on_frames)(const struct event *event, size_t at, bool is_put_back);
     void (*on_bulk)(const struct transfer *sent);
 
+    /* If set, the next opening of the network calls it for each rank that is about to serve. */
+    void (*before_serving)(int rank);
+
     size_t controls_repeated, sends_refused; /* ever */
 } network;
 
@@ -108,6 +111,13 @@ bool poll_waiting_ranks(void);
 /* Delivers, oldest first, until nothing is left but the events that `held`, if not NULL, picks. */
 void settle_except(bool (*held)(const struct event *event));
 void settle(void);
+
+/* A post by a rank's program. It gives MFUT_ERR_PENDING, with nothing posted, where it would wait
+ * for room, and any pass that it makes polls only that rank. */
+int try_post(mfut_rpc_mailbox *mailbox, int to, const void *item, size_t size);
+
+/* Polls every rank, delivers what is then in flight, and lets a quarter of a second pass. */
+void run_round(void);
 
 /* The first half of mfut_rpc_shutdown. The future ends when all ranks are quiet. */
 mfut_future *begin_shutdown(int rank);

@@ -2,6 +2,7 @@
 #include "network.h"
 #include "rpc/channel/outbox.h"
 #include "rpc/lifecycle.h"
+#include "rpc/mailbox.h"
 
 enum { MOST_STEPS = 1000000 };
 
@@ -29,13 +30,25 @@ void deliver(size_t index)
     poll_rank(hand_over(index));
 }
 
+static bool can_send_posts(mfut_rpc *rpc)
+{
+    const struct posting *posting = &rpc->posting;
+    for (struct node *node = posting->open.first; node; node = list_next(&posting->open, node)) {
+        int to = container_of(node, struct packet, node)->rank;
+        if (channel_peer(&rpc->channel, to)->posts_under_way < posting->window)
+            return !posting->is_frozen;
+    }
+    return false;
+}
+
 bool has_work(int rank)
 {
     mfut_rpc *rpc = network.rpc[rank];
     return rpc &&
            (has_arrivals(rank) || outbox_has_news(&rpc->channel) || rpc->channel.stalled.first ||
             rpc->incoming.prompt.first || rpc->incoming.handlers.first ||
-            rpc->incoming.unanswered.first || mfi_admission_next(&rpc->admission));
+            rpc->incoming.unanswered.first || mfi_admission_next(&rpc->admission) ||
+            rpc->mailboxes.inbox.first || can_send_posts(rpc));
 }
 
 bool poll_woken_rank(void)
@@ -77,6 +90,45 @@ void settle(void)
     settle_except(NULL);
 }
 
+static mfut_rpc *poster; /* while it is in try_post */
+
+int __real_mfut_wait(mfut_future *f);
+int __wrap_mfut_wait(mfut_future *f);
+bool __real_mfi_progress_pass(const struct pass *pass);
+bool __wrap_mfi_progress_pass(const struct pass *pass);
+
+int __wrap_mfut_wait(mfut_future *f)
+{
+    return poster ? mfut_value(f, NULL, NULL) : __real_mfut_wait(f);
+}
+
+bool __wrap_mfi_progress_pass(const struct pass *pass)
+{
+    if (!poster)
+        return __real_mfi_progress_pass(pass);
+    struct pass own = *pass;
+    own.caller_tests_mpi = true;
+    return poster->source.poll(&poster->source, &own, pass->budget);
+}
+
+int try_post(mfut_rpc_mailbox *mailbox, int to, const void *item, size_t size)
+{
+    poster = mailbox->rpc;
+    int code = mfut_rpc_post(mailbox, to, item, size);
+    wake_rank(poster->roster.rank);
+    poster = NULL;
+    return code;
+}
+
+void run_round(void)
+{
+    for (int rank = 0; rank < network.ranks; rank++)
+        poll_rank(rank);
+    for (size_t events = network.in_flight; events > 0; events--)
+        deliver(0);
+    network.now += SECOND / 4;
+}
+
 mfut_future *begin_shutdown(int rank)
 {
     static const struct producer_type type = {.kind = "shutdown", .dispose = mfi_producer_free};
@@ -92,13 +144,8 @@ int await_shutdown(void)
     mfut_future **done = resize(NULL, (size_t)network.ranks * sizeof(mfut_future *));
     for (int rank = 0; rank < network.ranks; rank++)
         done[rank] = begin_shutdown(rank);
-    for (int64_t until = network.now + 60 * SECOND; network.now < until && !mfut_done(done[0]);
-         network.now += SECOND / 4) {
-        for (int rank = 0; rank < network.ranks; rank++)
-            poll_rank(rank);
-        for (size_t events = network.in_flight; events > 0; events--)
-            deliver(0);
-    }
+    for (int64_t until = network.now + 60 * SECOND; network.now < until && !mfut_done(done[0]);)
+        run_round();
     while (network.in_flight)
         deliver(0);
     int code = mfut_value(done[0], NULL, NULL);
