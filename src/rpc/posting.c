@@ -14,7 +14,7 @@ void mfi_posting_start(mfut_rpc *rpc)
     struct posting *posting = &rpc->posting;
     if (!rpc->roster.post_budget)
         rpc->roster.post_budget = POST_BUDGET;
-    size_t share = wire_round_up(rpc->roster.post_budget / (size_t)rpc->roster.size);
+    size_t share = wire_round_up((rpc->roster.post_budget - 1) / (size_t)rpc->roster.size + 1);
     posting->window = share < LARGEST_WINDOW ? share : LARGEST_WINDOW;
     posting->buffer_size = share < SMALLEST_BUFFER   ? SMALLEST_BUFFER
                            : share < PACKET_CAPACITY ? share
