@@ -23,11 +23,14 @@ tests_simulation_libsimulation_la_SOURCES = \
 	tests/simulation/model.h \
 	tests/simulation/network.c \
 	tests/simulation/network.h \
+	tests/simulation/phases.c \
+	tests/simulation/phases.h \
 	tests/simulation/pools.c \
 	tests/simulation/program.c \
 	tests/simulation/ranks.c \
 	tests/simulation/scene.c \
 	tests/simulation/simulation.h \
+	tests/simulation/traffic.c \
 	tests/simulation/watch.c
 tests_simulation_libsimulation_la_CPPFLAGS = $(SIMULATION_CPPFLAGS)
 tests_simulation_libsimulation_la_LDFLAGS =
@@ -75,13 +78,15 @@ tests/simulation/protocol_without_hold.c: src/rpc/protocol.c
 	$(AM_V_GEN)$(MKDIR_P) $(@D) && \
 	sed 's/hold_for_child(rref, fork.id);/(void)hold_for_child;/' $(srcdir)/src/rpc/protocol.c >$@
 
-# Likewise an admission whose bound, or whose escape, can be switched off.
+# Likewise an admission whose bound, or whose escape, can be switched off, and a termination
+# whose confirming wave can.
 tests_simulation_without_bound_SOURCES = tests/simulation/without_bound.c
-nodist_tests_simulation_without_bound_SOURCES = tests/simulation/admission_with_switches.c
+nodist_tests_simulation_without_bound_SOURCES = \
+	tests/simulation/admission_with_switches.c tests/simulation/termination_with_switch.c
 tests_simulation_without_bound_CPPFLAGS = $(SIMULATION_CPPFLAGS)
 tests_simulation_without_bound_LDADD = $(SIMULATION_LIBS) $(MFUT_LIBS)
 tests_simulation_without_bound_LDFLAGS = $(SIMULATION_LINK_FLAGS)
-CLEANFILES += tests/simulation/admission_with_switches.c
+CLEANFILES += tests/simulation/admission_with_switches.c tests/simulation/termination_with_switch.c
 
 tests/simulation/admission_with_switches.c: src/rpc/channel/admission.c
 	$(AM_V_GEN)$(MKDIR_P) $(@D) && \
@@ -89,6 +94,12 @@ tests/simulation/admission_with_switches.c: src/rpc/channel/admission.c
 		-e 's/if (fits(/if (has_no_bound || fits(/' \
 		-e 's/if (may_escape(/if (!has_no_escape \&\& may_escape(/' \
 		$(srcdir)/src/rpc/channel/admission.c >$@
+
+tests/simulation/termination_with_switch.c: src/rpc/termination.c
+	$(AM_V_GEN)$(MKDIR_P) $(@D) && \
+	sed -e 's/^static bool is_fencing(/extern bool has_no_confirming_wave; &/' \
+		-e 's/was_confirming && is_unchanged/((&) || (has_no_confirming_wave \&\& is_fencing(rpc)))/' \
+		$(srcdir)/src/rpc/termination.c >$@
 
 # The fuzzer needs clang, whatever CC is, and a libmfut that was built without sanitizers.
 FUZZ_CC = clang

@@ -1,6 +1,7 @@
 /* TEST_SEED is the first seed, and SIMULATION_SEEDS the number of them. */
 #include "flood.h"
 #include "harness.h"
+#include "phases.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -53,8 +54,25 @@ START_TEST(floods_stay_within_the_bound_and_neither_deadlock_nor_starve)
 }
 END_TEST
 
+START_TEST(fences_end_on_time_and_items_are_handled_once_in_order_and_in_their_phase)
+{
+    uint64_t count = run_seeds(run_phases);
+    const struct phase_totals *all = &phase_totals;
+    printf("%" PRIu64 " programs with phases: %zu items, %zu put off, "
+           "%zu calls, %zu late, %zu fences, %zu failed, %zu met a shutdown, %zu waits for room, "
+           "%zu polls with posts held\n",
+           count, all->items, all->put_off, all->calls, all->late_calls, all->fences,
+           all->failed_fences, all->stray_fences, all->waits_for_room, all->held);
+    if (count >= FEW_SEEDS)
+        ck_assert(all->put_off && all->late_calls && all->failed_fences && all->stray_fences &&
+                  all->waits_for_room && all->held);
+}
+END_TEST
+
 void add_tests(TCase *tests)
 {
     tcase_add_test(tests, values_are_freed_once_and_handlers_run_once_in_any_weather);
     tcase_add_test(tests, floods_stay_within_the_bound_and_neither_deadlock_nor_starve);
+    tcase_add_test(tests,
+                   fences_end_on_time_and_items_are_handled_once_in_order_and_in_their_phase);
 }
