@@ -5,6 +5,7 @@ SUITES += \
 	tests/simulation/faults \
 	tests/simulation/malformed \
 	tests/simulation/orders \
+	tests/simulation/posts \
 	tests/simulation/random_programs \
 	tests/simulation/without_bound \
 	tests/simulation/without_hold
@@ -55,6 +56,9 @@ tests_simulation_malformed_LDFLAGS = $(SIMULATION_LINK_FLAGS)
 tests_simulation_orders_CPPFLAGS = $(SIMULATION_CPPFLAGS)
 tests_simulation_orders_LDADD = $(SIMULATION_LIBS) $(MFUT_LIBS)
 tests_simulation_orders_LDFLAGS = $(SIMULATION_LINK_FLAGS)
+tests_simulation_posts_CPPFLAGS = $(SIMULATION_CPPFLAGS)
+tests_simulation_posts_LDADD = $(SIMULATION_LIBS) $(MFUT_LIBS)
+tests_simulation_posts_LDFLAGS = $(SIMULATION_LINK_FLAGS)
 tests_simulation_random_programs_CPPFLAGS = $(SIMULATION_CPPFLAGS)
 tests_simulation_random_programs_LDADD = $(SIMULATION_LIBS) $(MFUT_LIBS)
 tests_simulation_random_programs_LDFLAGS = $(SIMULATION_LINK_FLAGS)

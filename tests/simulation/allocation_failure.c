@@ -199,7 +199,91 @@ START_TEST(no_call_is_lost_and_nothing_leaks_whichever_allocation_fails)
 }
 END_TEST
 
+static const size_t item_sizes[] = {8, 8, 0, 1900, 1900, 3000, sizeof bytes, 1900, 8};
+enum { ITEMS = sizeof item_sizes / sizeof *item_sizes };
+
+static mfut_rpc_mailbox *mailboxes[SCENE_RANKS];
+static size_t items_handled[SCENE_RANKS];
+static struct fault suspended;
+
+/* B passes A's items on to C, where the empty one fails. */
+static int take_item(const void *item, size_t size, int source, void *unused)
+{
+    (void)unused;
+    expect(size == item_sizes[items_handled[source + 1]++ % ITEMS] && !memcmp(item, bytes, size),
+           "an item was lost or changed");
+    if (source == A)
+        retry(mfut_rpc_post(mailboxes[B], C, item, size));
+    return source == B && size == 0 ? APP_ERROR : 0;
+}
+
+/* The rest of a network's opening cannot bear a failure. */
+static void open_mailbox(int rank)
+{
+    network.rpc[rank]->roster.post_budget = 3000;
+    items_handled[rank] = 0;
+    fault = suspended;
+    retry_unless(mfut_rpc_open_mailbox(network.rpc[rank], "m", take_item, NULL, &mailboxes[rank]),
+                 !mailboxes[rank]);
+    suspended = fault;
+    fault.countdown = -1;
+}
+
+static int post_when_there_is_room(size_t size)
+{
+    int code = try_post(mailboxes[A], B, bytes, size);
+    for (int round = 0; round < 100 && code == MFUT_ERR_PENDING; round++) {
+        run_round();
+        code = try_post(mailboxes[A], B, bytes, size);
+    }
+    return code;
+}
+
+/* The ranks join the fence slowly, so that they report whom it lacks. */
+static void run_phase(size_t phase)
+{
+    mfut_future *fences[SCENE_RANKS] = {0};
+    retry(mfut_rpc_resume(network.rpc[B]));
+    for (int i = 0; i < ITEMS; i++)
+        retry(post_when_there_is_room(item_sizes[i]));
+    for (int rank = 0; rank < SCENE_RANKS; rank++) {
+        retry_unless(mfut_rpc_fence(network.rpc[rank], &fences[rank]), !fences[rank]);
+        for (int round = 0; round < 3; round++)
+            run_round();
+    }
+    for (int rank = 0; rank < SCENE_RANKS; rank++) {
+        for (int round = 0; round < 100 && !mfut_done(fences[rank]); round++)
+            run_round();
+        expect(mfut_value(fences[rank], NULL, NULL) == APP_ERROR, "a fence lost its failure");
+        expect(items_handled[C] == (phase + 1) * ITEMS, "an item was lost or doubled");
+        mfut_release(fences[rank]);
+    }
+}
+
+START_TEST(no_post_is_lost_and_fences_end_whichever_allocation_fails)
+{
+    long failing = 0;
+    for (bool struck = true; struck; failing++) {
+        suspended = (struct fault){.countdown = failing, .failures = _i ? 7 : 1};
+        network.before_serving = open_mailbox;
+        open_network(SCENE_RANKS, SIZE_MAX);
+        fault = suspended;
+        run_phase(0);
+        run_phase(1);
+        struck = fault.struck;
+        fault.countdown = -1;
+        expect_ok(await_shutdown());
+        close_network();
+        expect(live_futures() == 0, "a future is left");
+        const char *problem = take_problem();
+        ck_assert_msg(!problem, "with allocation %ld failing: %s", failing, problem);
+    }
+    ck_assert_int_gt(failing, 50);
+}
+END_TEST
+
 void add_tests(TCase *tests)
 {
     tcase_add_loop_test(tests, no_call_is_lost_and_nothing_leaks_whichever_allocation_fails, 0, 4);
+    tcase_add_loop_test(tests, no_post_is_lost_and_fences_end_whichever_allocation_fails, 0, 2);
 }
