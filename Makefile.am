@@ -57,6 +57,7 @@ include tests/rpc/Makefile.inc
 include tests/simulation/Makefile.inc
 include tests/device/Makefile.inc
 include tests/diagnostics/Makefile.inc
+include tests/patterns/Makefile.inc
 include tests/interface/Makefile.inc
 include tests/docs/Makefile.inc
 include tests/installed/Makefile.inc

@@ -1,5 +1,6 @@
 noinst_PROGRAMS += examples/allreduce examples/basics examples/farm examples/halo
-noinst_PROGRAMS += examples/lifecycle examples/pipeline
+noinst_PROGRAMS += examples/halo3d examples/lifecycle examples/particles examples/pipeline
+noinst_PROGRAMS += examples/stages
 if WITH_RPC
 noinst_PROGRAMS += examples/bfs examples/histogram examples/parameter_server examples/rref_sharing
 endif
@@ -9,10 +10,13 @@ examples_basics_LDADD = $(MFUT_LIBS)
 examples_bfs_LDADD = libmfut-rpc.la $(MFUT_LIBS)
 examples_farm_LDADD = $(MFUT_LIBS)
 examples_halo_LDADD = $(MFUT_LIBS) -lm
+examples_halo3d_LDADD = $(MFUT_LIBS) -lm
 examples_histogram_LDADD = libmfut-rpc.la $(MFUT_LIBS)
 examples_lifecycle_LDADD = $(MFUT_LIBS)
 examples_parameter_server_LDADD = libmfut-rpc.la $(MFUT_LIBS)
+examples_particles_LDADD = $(MFUT_LIBS)
 examples_pipeline_LDADD = $(MFUT_LIBS)
+examples_stages_LDADD = $(MFUT_LIBS)
 examples_rref_sharing_LDADD = libmfut-rpc.la $(MFUT_LIBS)
 
 # Without -rpath, libtool makes no shared object of a library that is not installed.

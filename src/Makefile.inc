@@ -35,6 +35,7 @@ libmfut_la_SOURCES = \
 	src/compose/pending_work.h \
 	src/compose/shield.c \
 	src/compose/then.c \
+	src/compose/then.h \
 	src/diagnostics/debug_info.c \
 	src/diagnostics/debug_info.h \
 	src/diagnostics/describe.c \
@@ -118,6 +119,8 @@ libmfut_la_SOURCES = \
 	src/intercept/file_queue.h \
 	src/intercept/finalize.c \
 	src/intercept/wrap.h \
+	src/mpi/bytes.c \
+	src/mpi/bytes.h \
 	src/mpi/comm_ref.c \
 	src/mpi/comm_ref.h \
 	src/mpi/completion.c \
@@ -134,6 +137,17 @@ libmfut_la_SOURCES = \
 	src/mpi/quirks.h \
 	src/mpi/status_layout.c \
 	src/mpi/status_layout.h \
+	src/patterns/exchange.c \
+	src/patterns/outcome_message.c \
+	src/patterns/partition.c \
+	src/patterns/pattern.c \
+	src/patterns/pattern.h \
+	src/patterns/private_comm.c \
+	src/patterns/private_comm.h \
+	src/patterns/reader.c \
+	src/patterns/reader.h \
+	src/patterns/recv_each.c \
+	src/patterns/request_set.c \
 	src/progress/deadline.c \
 	src/progress/idle.c \
 	src/progress/idle.h \

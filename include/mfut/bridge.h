@@ -93,6 +93,14 @@ MFUT_API int mfut_start(MPI_Request *request, unsigned flags, mfut_future **f);
 MFUT_API int mfut_isend(const void *buf, int count, MPI_Datatype type, int dest, int tag,
                         MPI_Comm comm, mfut_future **f);
 
+/** Start a synchronous send, as MPI_Issend does, and get its future.
+ *
+ * It ends only once a receive has matched the message, and cannot be cancelled.
+ *
+ * Errors: MFUT_ERR_LIMIT; MFUT_ERR_MPI. */
+MFUT_API int mfut_issend(const void *buf, int count, MPI_Datatype type, int dest, int tag,
+                         MPI_Comm comm, mfut_future **f);
+
 /** Post a receive, as MPI_Irecv does, and get its future.
  *
  * It can be cancelled until it has matched a message. mfut_mpi_status tells what arrived.
@@ -109,6 +117,106 @@ MFUT_API int mfut_irecv(void *buf, int count, MPI_Datatype type, int source, int
  *
  * Errors: MFUT_ERR_MPI. */
 MFUT_API int mfut_probe_recv(int source, int tag, MPI_Comm comm, mfut_future **f);
+
+/* Runs as a callback for a request of a set that has succeeded, with its place in the array. */
+typedef int mfut_each_fn(int index, const MPI_Status *status, void *arg);
+
+/** Take over an array of MPI requests, and get one future for them all.
+ *
+ * each, which may be NULL, runs for every request as it succeeds, and for one at a time. Null
+ * requests are skipped. The future ends when all requests have, with the first failure of a request
+ * or of each; the others still get their call of each. A failure meets the handler that
+ * MPI_Waitsome would.
+ *
+ * The requests become MPI_REQUEST_NULL; if the call fails, they are still the caller's. With
+ * MFUT_CANCELLABLE, which is for a set of receives only, a cancel goes to every pending request,
+ * and the future is cancelled if one of them was. Otherwise a cancel, a deadline and finalizing
+ * wait for all. */
+MFUT_API int mfut_from_requests(int count, MPI_Request requests[], unsigned flags,
+                                mfut_each_fn *each, void *arg, mfut_future **all);
+
+/** Start a round of persistent requests, in order, and get one future for them all.
+ *
+ * It is as mfut_from_requests, except that the requests stay the caller's, as for mfut_start. A
+ * steady round allocates nothing. If MPI refuses one after others have started, no later one is
+ * started, and the future fails once those have ended.
+ *
+ * Errors: MFUT_ERR_LIMIT; MFUT_ERR_MPI. */
+MFUT_API int mfut_startall(int count, MPI_Request requests[], unsigned flags, mfut_each_fn *each,
+                           void *arg, mfut_future **all);
+
+/** Get the future of one partition of a partitioned receive.
+ *
+ * round is the future that mfut_start gave for the request. The partition's future ends once that
+ * has arrived, or as the round does. A cancel, a deadline and finalizing end it alone, at once: the
+ * round then still uses its buffer.
+ *
+ * Errors: MFUT_ERR_ARG for another future; MFUT_ERR_STATE if this MPI has no MPI_Parrived. */
+MFUT_API int mfut_parrived(mfut_future *round, int partition, mfut_future **f);
+
+/* Runs as a callback for a message. The data is aligned for any type, and is valid until it
+ * returns. */
+typedef int mfut_message_fn(const void *data, size_t size, int source, void *arg);
+
+/** Hand a function every message that matches, of any size.
+ *
+ * It gets them one at a time, in the order of matching, after posted receives have had theirs. A
+ * code other than 0 from fn ends the future with that code; a cancel, a deadline and finalizing end
+ * it as cancelled. A message that has been matched by then is still given to fn, and later ones
+ * stay in MPI. With MPI_PROC_NULL the future succeeds.
+ *
+ * Errors: MFUT_ERR_MPI. */
+MFUT_API int mfut_recv_each(int source, int tag, MPI_Comm comm, mfut_message_fn *fn, void *arg,
+                            mfut_future **f);
+
+typedef struct {
+    int rank;
+    const void *data;
+    size_t size;
+} mfut_outgoing;
+
+/* The most exchanges that may be pending on one communicator. */
+#define MFUT_MAX_EXCHANGES 4096
+
+/** Exchange messages among ranks that do not know who will send to them. Collective, but it does
+ * not block.
+ *
+ * The list is copied, and its data is lent until the future ends. That is when fn has been given
+ * all of this rank's messages, one at a time and each sender's in order, and all of its own have
+ * been taken. Messages may be empty, for the caller, several for one rank, or over 2 GiB. They
+ * never meet those of the program or of another exchange. The first call on a communicator
+ * duplicates it.
+ *
+ * If fn fails, it still gets the other messages, and this rank's future then has the first failure.
+ * A cancel, a deadline and finalizing wait for the exchange, as for any collective. A call that is
+ * refused has not taken part, and can be made again.
+ *
+ * Errors: MFUT_ERR_ARG for a rank out of range or an inter-communicator; MFUT_ERR_LIMIT;
+ * MFUT_ERR_MPI. */
+MFUT_API int mfut_exchange(const mfut_outgoing messages[], size_t count, MPI_Comm comm,
+                           mfut_message_fn *fn, void *arg, mfut_future **f);
+
+/** Send a future's outcome, once it has one, to mfut_recv_future.
+ *
+ * That is a copy of its bytes, or its code and message. Sends with one destination, tag and
+ * communicator leave in the order of these calls, so each waits for the values of the earlier ones.
+ *
+ * sent succeeds when the outcome has been sent, also if that is a failure, which then is the
+ * receiver's to look at. A value that is an object fails both ends with MFUT_ERR_TYPE. A cancel of
+ * sent, or a deadline on it, goes to value, and whatever comes of that is sent; so is what
+ * finalizing makes of it.
+ *
+ * Errors: MFUT_ERR_LIMIT; MFUT_ERR_MPI. */
+MFUT_API int mfut_send_future(mfut_future *value, int dest, int tag, MPI_Comm comm,
+                              mfut_future **sent);
+
+/** Receive the outcome that mfut_send_future has sent.
+ *
+ * The future ends as the sender's did. It matches, and can be cancelled, as mfut_probe_recv does.
+ * Any other message that it matches fails it with MFUT_ERR_TYPE.
+ *
+ * Errors: MFUT_ERR_MPI. */
+MFUT_API int mfut_recv_future(int source, int tag, MPI_Comm comm, mfut_future **f);
 
 enum {
     MFUT_DRIVEN_BY_OWN_REQUESTS = 1,   /* MPI's wait and test calls, when given a request of ours */

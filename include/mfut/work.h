@@ -84,6 +84,12 @@ MFUT_API int mfut_submit(mfut_pool *pool, mfut_task_fn *fn, void *arg, mfut_futu
 MFUT_API int mfut_then_on(mfut_pool *pool, mfut_future *parent, mfut_then_fn *fn, void *arg,
                           mfut_future **child);
 
+/** Replace a handle by that of a child that runs a function on a pool, on success.
+ *
+ * This is to mfut_then_on what mfut_chain is to mfut_then: a failed or cancelled parent skips fn
+ * and fails the child, and if the call fails, *f is unchanged but has lost a step. */
+MFUT_API int mfut_chain_on(mfut_pool *pool, mfut_future **f, mfut_then_fn *fn, void *arg);
+
 /* A bound on the work in flight, by count and by bytes, that never blocks. */
 typedef struct mfut_throttle mfut_throttle;
 

@@ -1,4 +1,6 @@
 /* Children that run a function on their parent's outcome. */
+#include "compose/then.h"
+
 #include "compose/pending_work.h"
 #include "future/result.h"
 #include "future/set.h"
@@ -63,15 +65,13 @@ int mfut_then(mfut_future *parent, mfut_then_fn *fn, void *arg, mfut_future **ch
     return 0;
 }
 
-/* Callers seldom check mfut_chain, so a future on which it failed is marked: what is made from it
- * fails, unless the next step that this thread chains to it is the same one again. */
 static THREAD_LOCAL struct lost_step {
     const mfut_future *parent;
     mfut_then_fn *fn;
     void *arg;
 } lost;
 
-static COLD void lose_step(mfut_future *parent, mfut_then_fn *fn, void *arg)
+void mfi_lose_step(mfut_future *parent, mfut_then_fn *fn, void *arg)
 {
     spin_lock(&parent->lock);
     bool first = !has_flag(parent, FLAG_LOST_STEP);
@@ -85,40 +85,39 @@ static COLD void lose_step(mfut_future *parent, mfut_then_fn *fn, void *arg)
     }
 }
 
-static void skip_step(struct watcher *watcher, mfut_future *parent)
+void mfi_skip_step(struct watcher *watcher, mfut_future *parent)
 {
     future_end_with(container_of(watcher, mfut_future, own.watcher),
                     parent->outcome.code ? mfi_outcome_pass_failure(&parent->outcome)
                                          : mfi_outcome_of_lost_step());
 }
 
-static COLD void follow_lost_step(mfut_future *parent, mfut_future *child)
+bool mfi_mend_lost_step(mfut_future *parent, mfut_future *child)
 {
-    static const struct watcher_type skipped = {skip_step, WATCHER_CALLBACK};
     change_flags(child, 0, FLAG_LOST_STEP);
-    if (lost.parent != parent || lost.fn != child->own.then || lost.arg != child->own.arg) {
-        child->own.watcher.type = &skipped;
-        return;
-    }
+    if (lost.parent != parent || lost.fn != child->own.then || lost.arg != child->own.arg)
+        return false;
     lost.parent = NULL;
     spin_lock(&parent->lock);
     change_flags(parent, 0, FLAG_LOST_STEP);
     spin_unlock(&parent->lock);
+    return true;
 }
 
 int mfut_chain(mfut_future **f, mfut_then_fn *fn, void *arg)
 {
     static const struct watcher_type type = {run_on_success, WATCHER_CALLBACK};
+    static const struct watcher_type skipped = {mfi_skip_step, WATCHER_CALLBACK};
     mfut_future *parent = f ? *f : NULL;
     mfut_future *made = NULL;
     int code = make_child(__func__, &type, parent, fn, arg, &made);
     if (unlikely(code)) {
         if (parent)
-            lose_step(parent, fn, arg);
+            mfi_lose_step(parent, fn, arg);
         return code;
     }
-    if (unlikely(has_flag(made, FLAG_LOST_STEP)))
-        follow_lost_step(parent, made);
+    if (unlikely(has_flag(made, FLAG_LOST_STEP)) && !mfi_mend_lost_step(parent, made))
+        made->own.watcher.type = &skipped;
     future_publish(made, f);
 
     /* With a watcher attached the parent cannot be freed, so unless the release abandons it, the

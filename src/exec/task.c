@@ -1,5 +1,6 @@
 /* Futures of the work that pools run. */
 #include "compose/pending_work.h"
+#include "compose/then.h"
 #include "exec/pool.h"
 #include "future/closing.h"
 #include "future/result.h"
@@ -152,29 +153,73 @@ static void enqueue_child(struct watcher *watcher, mfut_future *parent)
     mfi_pool_enqueue(task);
 }
 
+static void enqueue_on_success(struct watcher *watcher, mfut_future *parent)
+{
+    if (parent->outcome.code)
+        mfi_skip_step(watcher, parent);
+    else
+        enqueue_child(watcher, parent);
+}
+
+/* Makes an unpublished child, which has yet to get its watcher's type. */
+static int make_child(const char *call, mfut_pool *pool, mfut_future *parent, mfut_then_fn *fn,
+                      void *arg, mfut_future **child)
+{
+    struct task *task = NULL;
+    int code = fn ? make_task(call, pool, arg, &task) : fail_null(call, "the function");
+    if (code)
+        return code;
+    *child = task->producer.future;
+    change_flags(*child, inherited_flags(parent), 0);
+    (*child)->upstream = parent;
+    (*child)->own.then = fn;
+    return 0;
+}
+
+static void attach_child(mfut_future *child, mfut_future *parent, mfut_future **handle)
+{
+    struct dispatch_frame frame;
+    struct watcher *watcher = &child->own.watcher;
+    frame_enter(&frame);
+    future_publish(child, handle);
+    if (!future_watch_before(parent, STATE_ENDED, watcher))
+        watcher->type->run(watcher, parent);
+    frame_leave(&frame);
+}
+
 int mfut_then_on(mfut_pool *pool, mfut_future *parent, mfut_then_fn *fn, void *arg,
                  mfut_future **child)
 {
     static const struct watcher_type relay = {enqueue_child, WATCHER_RELAY};
-    struct task *task = NULL;
+    mfut_future *made = NULL;
     clear_output(child);
-    if (!parent || !fn)
-        return fail_null(__func__, parent ? "the function" : "the parent");
-    int code = make_task(__func__, pool, arg, &task);
+    int code = parent ? make_child(__func__, pool, parent, fn, arg, &made)
+                      : fail_null(__func__, "the parent");
     if (code)
         return code;
-    mfut_future *f = task->producer.future;
-    change_flags(f, inherited_flags(parent), 0);
-    f->upstream = parent;
-    f->own.watcher.type = &relay;
-    f->own.then = fn;
-
-    struct dispatch_frame frame;
-    frame_enter(&frame);
-    future_publish(f, child);
-    if (!future_watch_before(parent, STATE_ENDED, &f->own.watcher))
-        enqueue_child(&f->own.watcher, parent);
-    frame_leave(&frame);
+    made->own.watcher.type = &relay;
+    attach_child(made, parent, child);
     run_deferred_if_allowed(); /* not sooner: a callback may release the parent */
+    return 0;
+}
+
+int mfut_chain_on(mfut_pool *pool, mfut_future **f, mfut_then_fn *fn, void *arg)
+{
+    static const struct watcher_type relay = {enqueue_on_success, WATCHER_RELAY};
+    static const struct watcher_type skipped = {mfi_skip_step, WATCHER_RELAY};
+    mfut_future *parent = f ? *f : NULL;
+    mfut_future *made = NULL;
+    if (!parent)
+        return fail_missing_future(__func__);
+    int code = make_child(__func__, pool, parent, fn, arg, &made);
+    if (code) {
+        mfi_lose_step(parent, fn, arg);
+        return code;
+    }
+    bool is_whole = !has_flag(made, FLAG_LOST_STEP) || mfi_mend_lost_step(parent, made);
+    made->own.watcher.type = is_whole ? &relay : &skipped;
+    attach_child(made, parent, f);
+    mfut_release(parent);
+    run_deferred_if_allowed();
     return 0;
 }

@@ -22,6 +22,7 @@ struct dispatch_frame {
     mfut_future *producing; /* its function is running */
     unsigned depth;
     bool is_polling; /* it is in an MPI call that must not start a pass of its own */
+    bool has_worked; /* in a pass: an operation that is still pending has got further */
 };
 
 /* A timed wait's limit on the callbacks and calls that it starts; the rest are deferred. It does
@@ -46,7 +47,7 @@ HOT_INLINE void frame_enter(struct dispatch_frame *frame)
     frame->ready.first_call = NULL;
     frame->notifying = frame->producing = NULL;
     frame->depth = unlikely(frame->outer) ? frame->outer->depth + 1 : 1;
-    frame->is_polling = false;
+    frame->is_polling = frame->has_worked = false;
     mfi_frame = frame;
 }
 

@@ -11,7 +11,7 @@ bool mfi_result_close(mfut_future *result)
     return !unused;
 }
 
-static struct outcome outcome_of_code(int code, const mfut_future *parent, unsigned errors_before)
+struct outcome mfi_outcome_of_code(int code, const mfut_future *parent, unsigned errors_before)
 {
     if (code == 0)
         return outcome_empty();
@@ -29,5 +29,5 @@ static struct outcome outcome_of_code(int code, const mfut_future *parent, unsig
 void mfi_result_stage_code(mfut_future *result, int code, const mfut_future *parent,
                            unsigned errors_before)
 {
-    result->outcome = outcome_of_code(code, parent, errors_before);
+    result->outcome = mfi_outcome_of_code(code, parent, errors_before);
 }

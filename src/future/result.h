@@ -24,6 +24,9 @@ HOT_INLINE unsigned result_open(mfut_future *result)
 /* Takes away the right to set the result, and tells whether it was used. */
 bool mfi_result_close(mfut_future *result);
 
+/* The outcome that a function's code stands for. `parent` may be NULL. */
+struct outcome mfi_outcome_of_code(int code, const mfut_future *parent, unsigned errors_before);
+
 /* Makes the code that a function returned the outcome of its closed, unset result. */
 void mfi_result_stage_code(mfut_future *result, int code, const mfut_future *parent,
                            unsigned errors_before);

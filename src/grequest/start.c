@@ -77,7 +77,7 @@ static int check_can_make_request(const char *call)
         if (hook)
             hook();
     }
-    return check_room_for_request(call);
+    return check_room_for_requests(call, 1);
 }
 
 static int make_request(const char *call, mfut_future *f, unsigned flags, MPI_Request *handle)

@@ -3,7 +3,7 @@
 #include <stdio.h>
 
 /* Only these have names: any other may have been freed, and this thread may not call MPI. */
-static const char *name_of(MPI_Comm comm)
+const char *mfi_name_of_comm(MPI_Comm comm)
 {
     if (comm == MPI_COMM_WORLD)
         return "MPI_COMM_WORLD";
@@ -22,5 +22,5 @@ void mfi_describe_envelope(struct description *description, const char *directio
     if (tag != MPI_ANY_TAG)
         (void)snprintf(tagged, sizeof tagged, "tag %d", tag);
     (void)snprintf(description->detail, sizeof description->detail, " %s %s, %s, on %s", direction,
-                   peer, tagged, name_of(comm));
+                   peer, tagged, mfi_name_of_comm(comm));
 }

@@ -8,4 +8,6 @@
 void mfi_describe_envelope(struct description *description, const char *direction, int rank,
                            int tag, MPI_Comm comm);
 
+const char *mfi_name_of_comm(MPI_Comm comm);
+
 #endif

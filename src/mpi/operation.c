@@ -7,13 +7,14 @@
 #include "mpi/envelope.h"
 #include "mpi/quirks.h"
 
-_Atomic size_t mfi_live_requests, mfi_persistent_operations;
+_Atomic size_t mfi_live_requests, mfi_further_requests;
 
-enum form_of_operation { SEND, RECEIVE, ANY_REQUEST, PERSISTENT_ROUND };
+enum form_of_operation { SEND, SYNCHRONOUS_SEND, RECEIVE, ANY_REQUEST, PERSISTENT_ROUND };
 
 static const struct {
     const char *in_errors, *kind;
 } words[] = {[SEND] = {"MPI_Isend", "send"},
+             [SYNCHRONOUS_SEND] = {"MPI_Issend", "synchronous send"},
              [RECEIVE] = {"MPI_Irecv", "receive"},
              [ANY_REQUEST] = {"an MPI request", "MPI request"},
              [PERSISTENT_ROUND] = {"a round of a persistent request", "persistent request"}};
@@ -71,15 +72,14 @@ static bool cancelled_bit_is_credible(int bit, const MPI_Status *status)
             (status->MPI_SOURCE == MPI_UNDEFINED && status->MPI_TAG == MPI_UNDEFINED));
 }
 
-/* The program may have cancelled a request before it gave it to us. Clears a bit that is false. */
-static bool was_cancelled(const struct operation *operation, MPI_Status *status)
+bool mfi_was_cancelled(bool cancel_sent, MPI_Status *status)
 {
     int cancelled = 0;
     PMPI_Test_cancelled(status, &cancelled);
     if (likely(!cancelled))
         return false;
     if (status->MPI_ERROR == MPI_SUCCESS &&
-        (operation->cancel_sent || cancelled_bit_is_credible(cancelled, status)))
+        (cancel_sent || cancelled_bit_is_credible(cancelled, status)))
         return true;
     PMPI_Status_set_cancelled(status, false);
     return false;
@@ -88,7 +88,7 @@ static bool was_cancelled(const struct operation *operation, MPI_Status *status)
 HOT_INLINE void conclude(struct operation *operation, MPI_Status *status)
 {
     bool cancelled = (operation->form > RECEIVE || unlikely(operation->cancel_sent)) &&
-                     was_cancelled(operation, status);
+                     mfi_was_cancelled(operation->cancel_sent, status);
     struct outcome *outcome = &operation->pollable.producer.future->outcome;
     if (unlikely(status->MPI_ERROR != MPI_SUCCESS))
         *outcome = mfi_outcome_of_mpi_failure(words[operation->form].in_errors, status);
@@ -98,7 +98,7 @@ HOT_INLINE void conclude(struct operation *operation, MPI_Status *status)
     if (unlikely(operation->request != MPI_REQUEST_NULL) && operation->form != PERSISTENT_ROUND)
         MPI_Request_free(&operation->request);
     if (unlikely(operation->made_persistent))
-        counter_add(&mfi_persistent_operations, -1);
+        counter_add(&mfi_further_requests, -1);
 }
 
 static bool poll_operation(struct pollable *pollable)
@@ -172,9 +172,9 @@ static void describe_operation(const struct producer *producer, struct descripti
 {
     const struct operation *operation = (const struct operation *)producer;
     description->kind = words[operation->form].kind;
-    if (operation->form == SEND || operation->form == RECEIVE)
-        mfi_describe_envelope(description, operation->form == SEND ? "to" : "from", operation->rank,
-                              operation->tag, operation->comm);
+    if (operation->form <= RECEIVE)
+        mfi_describe_envelope(description, operation->form == RECEIVE ? "from" : "to",
+                              operation->rank, operation->tag, operation->comm);
 }
 
 HOT_INLINE void note_envelope(struct operation *operation, int rank, int tag, MPI_Comm comm)
@@ -195,7 +195,7 @@ HOT_INLINE int prepare(const char *call, enum form_of_operation form, struct ope
 {
     int code = check_may_start_mpi(call);
     if (!code && form != ANY_REQUEST)
-        code = check_room_for_request(call);
+        code = check_room_for_requests(call, 1);
     if (code)
         return code;
     struct operation *operation = producer_create(&operation_type.producer, FLAG_WATCHER_SPARE);
@@ -248,7 +248,7 @@ static NOINLINE int start_persistent(struct operation *operation, int error, boo
     if (TEST_FREES_FAILED_PERSISTENT)
         operation->test_method = TEST_WITHOUT_FREEING;
     operation->made_persistent = true;
-    counter_add(&mfi_persistent_operations, 1);
+    counter_add(&mfi_further_requests, 1);
     return MPI_SUCCESS;
 }
 
@@ -274,25 +274,41 @@ static bool ends_at_once(struct operation *operation, mfut_future **handle)
     return over;
 }
 
-int mfut_isend(const void *buf, int count, MPI_Datatype type, int dest, int tag, MPI_Comm comm,
-               mfut_future **f)
+HOT_INLINE int start_send(const char *call, enum form_of_operation form, const void *buf, int count,
+                          MPI_Datatype type, int dest, int tag, MPI_Comm comm, mfut_future **f)
 {
     struct operation *operation = NULL;
     clear_output(f);
-    int code = prepare(__func__, SEND, &operation);
+    int code = prepare(call, form, &operation);
     if (code)
         return code;
     note_envelope(operation, dest, tag, comm);
     operation->test_method = comm == MPI_COMM_WORLD ? TEST_PLAIN : TEST_ALONE;
     MPI_Request *request = &operation->request;
-    int error =
-        dest != MPI_PROC_NULL && handler_hides_errors(comm)
-            ? start_persistent(operation, MPI_Send_init(buf, count, type, dest, tag, comm, request),
-                               true)
-            : error_of_start(operation, MPI_Isend(buf, count, type, dest, tag, comm, request));
-    if (error == MPI_SUCCESS && ends_at_once(operation, f))
+    int error = MPI_SUCCESS;
+    if (dest != MPI_PROC_NULL && handler_hides_errors(comm)) {
+        error = (form == SEND ? MPI_Send_init : MPI_Ssend_init)(buf, count, type, dest, tag, comm,
+                                                                request);
+        error = start_persistent(operation, error, true);
+    } else {
+        error = (form == SEND ? MPI_Isend : MPI_Issend)(buf, count, type, dest, tag, comm, request);
+        error = error_of_start(operation, error);
+    }
+    if (error == MPI_SUCCESS && form == SEND && ends_at_once(operation, f))
         return 0;
-    return launch(__func__, operation, error, f);
+    return launch(call, operation, error, f);
+}
+
+int mfut_isend(const void *buf, int count, MPI_Datatype type, int dest, int tag, MPI_Comm comm,
+               mfut_future **f)
+{
+    return start_send(__func__, SEND, buf, count, type, dest, tag, comm, f);
+}
+
+int mfut_issend(const void *buf, int count, MPI_Datatype type, int dest, int tag, MPI_Comm comm,
+                mfut_future **f)
+{
+    return start_send(__func__, SYNCHRONOUS_SEND, buf, count, type, dest, tag, comm, f);
 }
 
 int mfut_irecv(void *buf, int count, MPI_Datatype type, int source, int tag, MPI_Comm comm,
@@ -356,4 +372,13 @@ int mfut_start(MPI_Request *request, unsigned flags, mfut_future **f)
     int error = mfi_start_request(request);
     operation->request = *request;
     return launch(__func__, operation, error, f);
+}
+
+struct pollable *mfi_round_of(const mfut_future *f, MPI_Request **request)
+{
+    if (!f->producer || f->producer->type != &operation_type.producer)
+        return NULL;
+    struct operation *operation = container_of(f->producer, struct operation, pollable.producer);
+    *request = &operation->request;
+    return operation->form == PERSISTENT_ROUND ? &operation->pollable : NULL;
 }

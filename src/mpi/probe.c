@@ -1,15 +1,15 @@
 #include "mpi/probe.h"
 
+#include "mpi/bytes.h"
 #include "mpi/comm_ref.h"
 #include "mpi/completion.h"
 #include "mpi/envelope.h"
 #include "mpi/operation.h"
 
-#include <limits.h>
-
 struct probe {
     struct pollable pollable;
     struct node unmatched; /* guarded by unmatched_lock */
+    const struct probe_use *use;
     int source, tag;
     MPI_Comm comm;
     struct comm_ref *comm_ref; /* the program may free comm while the probe is pending */
@@ -60,19 +60,12 @@ static bool finish(struct probe *probe, struct outcome outcome)
 static bool finish_with_error(struct probe *probe, int error)
 {
     probe->status.MPI_ERROR = error;
-    return finish(probe, mfi_outcome_of_mpi_failure("mfut_probe_recv", &probe->status));
-}
-
-static size_t message_size(const MPI_Status *status)
-{
-    MPI_Count size = 0;
-    MPI_Get_elements_x(status, MPI_BYTE, &size);
-    return (size_t)size;
+    return finish(probe, mfi_outcome_of_mpi_failure(probe->use->call, &probe->status));
 }
 
 static bool make_room(struct probe *probe)
 {
-    size_t size = message_size(&probe->status);
+    size_t size = size_of_message(&probe->status);
     if (probe->shared && probe->shared->size == size)
         return true;
     if (probe->shared)
@@ -94,9 +87,8 @@ static bool try_to_match(struct probe *probe)
     if (!found || !is_first_to_match(probe, &probe->status))
         return false;
     if (!make_room(probe))
-        return finish(probe, mfi_outcome_format(MFUT_ERR_NOMEM,
-                                                "mfut_probe_recv: out of memory for %zu bytes",
-                                                message_size(&probe->status)));
+        return finish(probe, mfi_outcome_format(MFUT_ERR_NOMEM, "%s: out of memory for %zu bytes",
+                                                probe->use->call, size_of_message(&probe->status)));
     int source = probe->source == MPI_ANY_SOURCE ? probe->status.MPI_SOURCE : probe->source;
     found = FLAG_UNWRITTEN;
     error = PMPI_Improbe(source, probe->status.MPI_TAG, probe->comm, &found, &probe->message,
@@ -111,39 +103,14 @@ static bool try_to_match(struct probe *probe)
     return false;
 }
 
-/* A count is an int, so more bytes than that are received as one element of a type of that size. */
-static int receive_large(struct probe *probe)
-{
-    const size_t piece = (size_t)1 << 30;
-    size_t size = probe->shared->size;
-    MPI_Datatype types[] = {MPI_DATATYPE_NULL, MPI_BYTE};
-    MPI_Datatype whole = MPI_DATATYPE_NULL;
-    int error = MPI_Type_contiguous((int)piece, MPI_BYTE, &types[0]);
-    if (error != MPI_SUCCESS)
-        return error;
-    error = MPI_Type_create_struct(2, (int[]){(int)(size / piece), (int)(size % piece)},
-                                   (MPI_Aint[]){0, (MPI_Aint)(size - size % piece)}, types, &whole);
-    MPI_Type_free(&types[0]);
-    if (error != MPI_SUCCESS)
-        return error;
-    error = MPI_Type_commit(&whole);
-    if (error == MPI_SUCCESS)
-        error = MPI_Imrecv(probe->shared->payload, 1, whole, &probe->message, &probe->request);
-    MPI_Type_free(&whole);
-    return error;
-}
-
 /* If another thread took the message that was seen, the one that was matched may need other room.
  * It is never discarded, so without memory this is tried again. */
 static bool try_to_receive(struct probe *probe)
 {
     if (!make_room(probe))
         return false;
-    size_t size = probe->shared->size;
-    int error = size > INT_MAX ? receive_large(probe)
-                               : MPI_Imrecv(probe->shared->payload, (int)size, MPI_BYTE,
-                                            &probe->message, &probe->request);
-    error = error_of_call(error, probe->request == MPI_REQUEST_NULL);
+    int error = mfi_receive_matched(probe->shared->payload, probe->shared->size, &probe->message,
+                                    &probe->request);
     if (error != MPI_SUCCESS)
         return finish_with_error(probe, error);
     probe->test_method =
@@ -167,8 +134,7 @@ static bool poll_probe(struct pollable *pollable)
         return finish_with_error(probe, received.MPI_ERROR);
     probe->shared->status = probe->status;
     probe->shared->status.MPI_ERROR = MPI_SUCCESS;
-    return finish(probe,
-                  (struct outcome){.shared = probe->shared, .form = FORM_SHARED_WITH_STATUS});
+    return finish(probe, probe->use->read(probe->shared));
 }
 
 struct queue mfi_probes = {{mfi_queue_poll, .urgency = POLL_FOR_MESSAGE}, .poll = poll_probe};
@@ -176,7 +142,8 @@ struct queue mfi_probes = {{mfi_queue_poll, .urgency = POLL_FOR_MESSAGE}, .poll 
 static void describe_probe(const struct producer *producer, struct description *description)
 {
     const struct probe *probe = (const struct probe *)producer;
-    mfi_describe_envelope(description, "of any size from", probe->source, probe->tag, probe->comm);
+    mfi_describe_envelope(description, probe->use->direction, probe->source, probe->tag,
+                          probe->comm);
 }
 
 static void free_probe(struct producer *producer)
@@ -184,7 +151,16 @@ static void free_probe(struct producer *producer)
     free(container_of(producer, struct probe, pollable.producer));
 }
 
-int mfut_probe_recv(int source, int tag, MPI_Comm comm, mfut_future **f)
+int mfi_check_envelope(const char *call, int source, int tag, MPI_Comm comm)
+{
+    int found = FLAG_UNWRITTEN;
+    int error = PMPI_Iprobe(source, tag, comm, &found, MPI_STATUS_IGNORE);
+    error = error_of_call(error, found == FLAG_UNWRITTEN);
+    return error == MPI_SUCCESS ? 0 : mfi_fail_mpi(call, "MPI_Iprobe", error);
+}
+
+int mfi_probe_start(const struct probe_use *use, int source, int tag, MPI_Comm comm,
+                    mfut_future **f)
 {
     static const struct pollable_type type = {{.kind = "receive",
                                                .describe = describe_probe,
@@ -193,16 +169,12 @@ int mfut_probe_recv(int source, int tag, MPI_Comm comm, mfut_future **f)
                                                .is_polled = true},
                                               &mfi_probes};
     clear_output(f);
-    int code = check_may_start_mpi(__func__);
-    if (code)
-        return code;
-    int found = FLAG_UNWRITTEN; /* this probe only has MPI check the arguments */
-    int error = PMPI_Iprobe(source, tag, comm, &found, MPI_STATUS_IGNORE);
-    error = error_of_call(error, found == FLAG_UNWRITTEN);
-    if (error != MPI_SUCCESS)
-        return mfi_fail_mpi(__func__, "MPI_Iprobe", error);
     struct comm_ref *comm_ref = NULL;
-    code = mfi_comm_retain(__func__, comm, &comm_ref);
+    int code = check_may_start_mpi(use->call);
+    if (!code)
+        code = mfi_check_envelope(use->call, source, tag, comm);
+    if (!code)
+        code = mfi_comm_retain(use->call, comm, &comm_ref);
     if (code)
         return code;
 
@@ -211,9 +183,10 @@ int mfut_probe_recv(int source, int tag, MPI_Comm comm, mfut_future **f)
     if (!probe) {
         future_discard(result);
         mfi_comm_release(comm_ref);
-        return fail_nomem(__func__);
+        return fail_nomem(use->call);
     }
-    *probe = (struct probe){.source = source,
+    *probe = (struct probe){.use = use,
+                            .source = source,
                             .tag = tag,
                             .comm = comm,
                             .comm_ref = comm_ref,
@@ -225,4 +198,15 @@ int mfut_probe_recv(int source, int tag, MPI_Comm comm, mfut_future **f)
     future_set_producer(result, &probe->pollable.producer, &type.producer);
     mfi_pollable_start(&probe->pollable, f);
     return 0;
+}
+
+static struct outcome take_as_it_is(struct shared_value *message)
+{
+    return (struct outcome){.shared = message, .form = FORM_SHARED_WITH_STATUS};
+}
+
+int mfut_probe_recv(int source, int tag, MPI_Comm comm, mfut_future **f)
+{
+    static const struct probe_use use = {"mfut_probe_recv", "of any size from", take_as_it_is};
+    return mfi_probe_start(&use, source, tag, comm, f);
 }

@@ -172,18 +172,22 @@ void mfi_quirks_prepare_unwrapped(int thread_level)
     done = true;
 }
 
-static _Atomic(void (*)(void)) at_stop;
+static spinlock stop_hooks_lock;
+static struct list stop_hooks;
 
-void mfi_quirks_at_stop(void (*function)(void))
+void mfi_quirks_at_stop(struct stop_hook *hook)
 {
-    atomic_store(&at_stop, function);
+    spin_lock(&stop_hooks_lock);
+    if (!node_is_listed(&hook->node))
+        list_append(&stop_hooks, &hook->node);
+    spin_unlock(&stop_hooks_lock);
 }
 
+/* No other thread is in MPI by now. */
 void mfi_quirks_stop(void)
 {
-    void (*function)(void) = atomic_load(&at_stop);
-    if (function)
-        function();
+    for (struct node *node; (node = list_pop(&stop_hooks));)
+        container_of(node, struct stop_hook, node)->run();
     PMPI_Grequest_complete(idle_request);
     PMPI_Wait(&idle_request, MPI_STATUS_IGNORE);
 }

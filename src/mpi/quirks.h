@@ -2,6 +2,7 @@
 #ifndef MFUT_MPI_QUIRKS_H
 #define MFUT_MPI_QUIRKS_H
 
+#include "base/list.h"
 #include "base/mpi_kind.h"
 #include "mpi/status_layout.h"
 
@@ -19,9 +20,13 @@ void mfi_warn_of_other_mpi(const char *who);
 int mfi_quirks_start(void);
 void mfi_quirks_stop(void);
 
-/* Sets the one function that mfi_quirks_stop calls. MPI still works then, and every source of
- * progress has been closed. */
-void mfi_quirks_at_stop(void (*function)(void));
+/* Has mfi_quirks_stop run a function, once however often it is added. MPI still works then, and
+ * every source of progress has been closed. */
+struct stop_hook {
+    void (*run)(void);
+    struct node node;
+};
+void mfi_quirks_at_stop(struct stop_hook *hook);
 
 /* For a run in which the program's calls do not reach the wrappers. Calls must not overlap. */
 void mfi_quirks_prepare_unwrapped(int thread_level);

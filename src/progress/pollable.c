@@ -23,15 +23,12 @@ HOT_INLINE void count_pending(struct queue *queue, int change)
     store_relaxed(&queue->source.pending, load_relaxed(&queue->source.pending) + (size_t)change);
 }
 
-void mfi_pollable_start(struct pollable *pollable, mfut_future **handle)
+HOT_INLINE void add_to_queue(struct pollable *pollable)
 {
     struct queue *queue = queue_of(pollable);
-    pollable->node.previous = NULL;
+    spin_lock(&queue->source.lock);
     pollable->claimed = false;
     pollable->is_new = true;
-    future_publish(pollable->producer.future, handle);
-
-    spin_lock(&queue->source.lock);
     pollable->sequence = queue->started++;
     list_append(&queue->operations, &pollable->node);
     if (!queue->rotation)
@@ -39,6 +36,18 @@ void mfi_pollable_start(struct pollable *pollable, mfut_future **handle)
     count_pending(queue, 1);
     spin_unlock(&queue->source.lock);
     eventcount_notify(&mfi_progress_events);
+}
+
+void mfi_pollable_start(struct pollable *pollable, mfut_future **handle)
+{
+    pollable->node.previous = NULL;
+    future_publish(pollable->producer.future, handle);
+    add_to_queue(pollable);
+}
+
+void mfi_pollable_queue(struct pollable *pollable)
+{
+    add_to_queue(pollable);
 }
 
 /* Gives NULL if `node` is that, or has gone, or is being polled. */
@@ -63,6 +72,23 @@ HOT_INLINE void unclaim(struct queue *queue, struct pollable *pollable, bool is_
         queue->rotation = node->next == node ? NULL : node->next;
     list_remove(&queue->operations, node);
     count_pending(queue, -1);
+}
+
+bool mfi_pollable_try_claim(struct pollable *pollable)
+{
+    struct queue *queue = queue_of(pollable);
+    spin_lock(&queue->source.lock);
+    bool claimed = claim(&pollable->node) != NULL;
+    spin_unlock(&queue->source.lock);
+    return claimed;
+}
+
+void mfi_pollable_unclaim(struct pollable *pollable)
+{
+    struct queue *queue = queue_of(pollable);
+    spin_lock(&queue->source.lock);
+    unclaim(queue, pollable, false);
+    spin_unlock(&queue->source.lock);
 }
 
 /* Unlocks the queue, and polls `node` if it can be claimed. Callbacks are left to the frame. */

@@ -53,6 +53,14 @@ static inline bool cancel_is_requested(const struct pollable *pollable)
 /* Publishes the future of a pollable, and queues that. */
 void mfi_pollable_start(struct pollable *pollable, mfut_future **handle);
 
+/* The second half of that, for a future that is pending already. Before it, the node is unlisted.
+ */
+void mfi_pollable_queue(struct pollable *pollable);
+
+/* Keeps every thread from polling it, until the second call. False if one is, or it is over. */
+bool mfi_pollable_try_claim(struct pollable *pollable);
+void mfi_pollable_unclaim(struct pollable *pollable);
+
 /* A producer's cancel function: has the operation polled soon. */
 void mfi_pollable_hurry(struct producer *producer);
 

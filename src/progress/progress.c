@@ -64,7 +64,7 @@ bool mfi_progress_pass(const struct pass *pass)
     mfi_wait_depth--;
     mfi_time_limit = outer_limit;
     frame_leave(&frame);
-    return active;
+    return active || frame.has_worked;
 }
 
 void mfi_progress_start(void)

@@ -11,6 +11,7 @@
 #include "mpi/operation.h"
 #include "mpi/probe.h"
 #include "mpi/quirks.h"
+#include "patterns/pattern.h"
 #include "progress/idle.h"
 #include "progress/progress.h"
 #include "progress/thread.h"
@@ -170,6 +171,7 @@ static int prepare_mpi(void)
     mfi_completion_start();
     mfi_progress_start();
     mfi_source_add(&mfi_probes.source);
+    mfi_source_add(&mfi_patterns.source);
     mfi_source_add(&mfi_mpi_operations.source);
     atomic_store(&mfi_finalize_mpi, finalize_mpi);
     mfi_nudge_mpi = mfi_quirks_nudge;

@@ -28,6 +28,7 @@ tests_bench_bench_SOURCES = \
 	tests/bench/packing.c \
 	tests/bench/partner.c \
 	tests/bench/partner.h \
+	tests/bench/patterns.c \
 	tests/bench/posts.c \
 	tests/bench/progress.c \
 	tests/bench/scaling.c \
@@ -83,6 +84,7 @@ bench: bench-needs $(lib_LTLIBRARIES) $(BENCH_BINARIES) tests/bench/std_future.s
 	@tests/support/launch --bind 2 tests/bench/bench messages '$(ROWS)'
 	@tests/support/launch --bind 1 tests/bench/bench futures-multiple '$(ROWS)'
 	@tests/support/launch --bind 2 tests/bench/bench messages-multiple '$(ROWS)'
+	@tests/support/launch --bind 2 tests/bench/bench patterns '$(ROWS)'
 	@tests/support/launch --bind 2 tests/bench/bench posts '$(ROWS)'
 	@tests/support/launch --bind 2 tests/bench/halo '$(ROWS)'
 	@tests/support/launch --bind 1 tests/bench/bench local-scaling '$(ROWS)'

@@ -47,6 +47,7 @@ static const struct {
     {"messages-multiple",
      run_messages,
      {"Messages", 2, .level = MULTIPLE, .without_targets = true}},
+    {"patterns", run_patterns, {"Patterns", 2, .level = PLAIN}},
     {"posts", run_posts, {"Posts", 2, .level = PLAIN}},
     {"local-scaling", run_local_scaling, {"Scaling", 1, .level = PLAIN}},
     {"remote-scaling", run_remote_scaling, {"Scaling", 2, .level = PLAIN}},

@@ -46,6 +46,10 @@ extern struct unbound_calls {
     int (*testsome)(int, MPI_Request *, int *, int *, MPI_Status *);
     int (*waitsome)(int, MPI_Request *, int *, int *, MPI_Status *);
     int (*allreduce)(const void *, void *, int, MPI_Datatype, MPI_Op, MPI_Comm);
+    int (*ssend)(const void *, int, MPI_Datatype, int, int, MPI_Comm);
+    int (*testall)(int, MPI_Request *, int *, MPI_Status *);
+    int (*improbe)(int, int, MPI_Comm, int *, MPI_Message *, MPI_Status *);
+    int (*mrecv)(void *, int, MPI_Datatype, MPI_Message *, MPI_Status *);
 } unbound;
 
 /* Starts MPI and mfut. From then on, rows whose name lacks the filter's text are skipped. */
@@ -141,6 +145,7 @@ void run_two_threads(void);
 void run_handoff(void);
 void run_throttle_and_timer(void);
 void run_lateness(void);
+void run_patterns(void);
 void run_pools(void);
 void run_posts(void);
 void run_wrappers(void);

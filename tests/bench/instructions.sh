@@ -34,3 +34,11 @@ echo '|---|---|---|---|'
 echo "| through a generalized request, by hand | $hand |  |  |"
 row 'through futures' "$futures" "$hand" 700
 row 'through futures, beside 64 idle receives' "$idle" "$futures" 1000
+
+hand=$(count halo-hand)
+halo=$(count halo)
+echo
+echo '| A persistent halo of 6 faces, to oneself | Instructions | More than the row above | Target |'
+echo '|---|---|---|---|'
+echo "| by MPI_Startall and a loop of MPI_Waitsome | $hand |  |  |"
+row 'by mfut_startall and MPI_Wait' "$halo" "$hand" $((hand * 3 / 10))

@@ -38,7 +38,8 @@ void begin_section(const struct section *section, const char *filter)
     if (ranks != section->ranks)
         die("the job has another number of ranks: is this the launcher of another MPI?");
     unbound = (struct unbound_calls){PMPI_Send,    PMPI_Recv,     PMPI_Test,     PMPI_Wait,
-                                     PMPI_Waitall, PMPI_Testsome, PMPI_Waitsome, PMPI_Allreduce};
+                                     PMPI_Waitall, PMPI_Testsome, PMPI_Waitsome, PMPI_Allreduce,
+                                     PMPI_Ssend,   PMPI_Testall,  PMPI_Improbe,  PMPI_Mrecv};
     check(mfut_init(NULL));
     if (unbound.wait == PMPI_Wait && (mfut_driven_by() & MFUT_DRIVEN_BY_POINT_TO_POINT) &&
         !getenv("MFUT_INTERCEPT"))

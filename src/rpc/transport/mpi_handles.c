@@ -50,6 +50,8 @@ static void free_what_is_left(void)
         mfi_comm_free(communicators->handle);
 }
 
+static struct stop_hook at_stop = {.run = free_what_is_left};
+
 void mfi_window_remember(struct window *window)
 {
     pthread_mutex_lock(&mutex);
@@ -59,7 +61,7 @@ void mfi_window_remember(struct window *window)
     window->next = *link;
     *link = window;
     pthread_mutex_unlock(&mutex);
-    mfi_quirks_at_stop(free_what_is_left);
+    mfi_quirks_at_stop(&at_stop);
 }
 
 void mfi_comm_remember(MPI_Comm comm)
@@ -71,5 +73,5 @@ void mfi_comm_remember(MPI_Comm comm)
     *added = (struct communicator){communicators, comm};
     communicators = added;
     pthread_mutex_unlock(&mutex);
-    mfi_quirks_at_stop(free_what_is_left);
+    mfi_quirks_at_stop(&at_stop);
 }

@@ -70,6 +70,7 @@ def parts(results: Results) -> dict[str, str]:
         "main": rows_table(results.main_rows()),
         "multiple": rows_table(results.main_rows("MPI_THREAD_MULTIPLE")),
         "threads": sections_table(results, "Threads"),
+        "patterns": sections_table(results, "Patterns"),
         "posts": sections_table(results, "Posts"),
         "halo": sections_table(results, "Halo"),
         "scaling": sections_table(results, "Scaling"),

@@ -1,0 +1,206 @@
+/* Sparse exchanges. */
+#include "patterns.h"
+
+#include <limits.h>
+#include <string.h>
+
+enum { MOST_RANKS = 4, MOST_MESSAGES = 600, AT_ONCE = 5 };
+
+/* Every rank can work out what any other sends in a round. */
+struct round {
+    uint64_t seed;
+    mfut_future *future;
+    int *values;
+    int next[MOST_RANKS]; /* in each sender's list */
+    int taken, wrong;
+    int code; /* of the function */
+};
+
+static int plan_messages(const struct round *round, int sender, mfut_outgoing messages[])
+{
+    uint64_t random = round->seed * MOST_RANKS + (uint64_t)sender;
+    int count = (int)(next_random(&random) % 40 ? next_random(&random) % 4 : MOST_MESSAGES);
+    for (int i = 0; i < count; i++) {
+        size_t length = next_random(&random) % 30 ? next_random(&random) % 4 * 30 : LARGE / 8;
+        messages[i] = (mfut_outgoing){(int)(next_random(&random) % (uint64_t)world_size),
+                                      round->values + i, length * sizeof(int)};
+    }
+    return count;
+}
+
+static int take(const void *data, size_t size, int source, void *arg)
+{
+    struct round *round = arg;
+    mfut_outgoing messages[MOST_MESSAGES];
+    int count = plan_messages(round, source, messages);
+    int *next = &round->next[source];
+    while (*next < count && messages[*next].rank != world_rank)
+        ++*next;
+    round->wrong += *next >= count || size != messages[*next].size ||
+                    memcmp(data, messages[*next].data, size) != 0;
+    ++*next;
+    round->taken++;
+    return round->code;
+}
+
+static void start_round(struct round *round, uint64_t seed, int code, MPI_Comm comm)
+{
+    mfut_outgoing messages[MOST_MESSAGES];
+    *round = (struct round){seed,
+                            .values = new_sequence((int)(seed % 100000), LARGE / 8 + MOST_MESSAGES),
+                            .code = code};
+    int count = plan_messages(round, world_rank, messages);
+    assert_ok(mfut_exchange(messages, (size_t)count, comm, take, round, &round->future));
+    memset(messages, 0, sizeof messages);
+}
+
+static int expected_in(const struct round *round)
+{
+    mfut_outgoing messages[MOST_MESSAGES];
+    int expected = 0;
+    for (int sender = 0; sender < world_size; sender++)
+        for (int i = plan_messages(round, sender, messages); i > 0; i--)
+            expected += messages[i - 1].rank == world_rank;
+    return expected;
+}
+
+static void finish_round(struct round *round)
+{
+    assert_code(finish(round->future), expected_in(round) ? round->code : 0);
+    ck_assert_int_eq(round->taken, expected_in(round));
+    ck_assert_int_eq(round->wrong, 0);
+    free(round->values);
+}
+
+START_TEST(rounds_never_mix_with_each_other_or_with_the_programs_wildcard_receives)
+{
+    const uint64_t seed = test_seed();
+    uint64_t own = seed + (uint64_t)world_rank;
+    struct round rounds[AT_ONCE];
+    MPI_Comm comm;
+    MPI_Comm_dup(MPI_COMM_WORLD, &comm);
+    for (int turn = 0; turn < 12; turn++) {
+        int value = UNTOUCHED;
+        mfut_future *wildcard;
+        assert_ok(mfut_irecv(&value, 1, MPI_INT, MPI_ANY_SOURCE, MPI_ANY_TAG, comm, &wildcard));
+        for (int i = 0; i < AT_ONCE; i++) {
+            int code = next_random(&own) % 8 ? 0 : APP_ERROR;
+            start_round(&rounds[i], seed + (uint64_t)turn * AT_ONCE + (uint64_t)i, code, comm);
+            for (uint64_t delay = next_random(&own) % 4 * 5; delay > 0; delay--)
+                take_a_turn();
+        }
+        for (int i = 0, first = (int)(next_random(&own) % AT_ONCE); i < AT_ONCE; i++)
+            finish_round(&rounds[(first + i) % AT_ONCE]);
+        MPI_Send(&turn, 1, MPI_INT, right(), 0, comm);
+        assert_ok(finish(wildcard));
+        ck_assert_int_eq(value, turn);
+    }
+    MPI_Comm_free(&comm);
+}
+END_TEST
+
+enum { BY_CANCEL, BY_FREEING, BY_FINALIZE, WAYS };
+
+/* Rank 0 starts alone, on a new communicator, and the others only once it has said so. */
+START_TEST(first_exchange_does_not_block_and_is_completed_whatever_happens)
+{
+    struct round round;
+    MPI_Comm comm;
+    MPI_Comm_dup(MPI_COMM_WORLD, &comm);
+    if (world_rank == 0) {
+        start_round(&round, 1, 0, comm);
+        ck_assert(world_size == 1 ||
+                  dump_has("exchange 0 on another communicator: waiting for other ranks"));
+    }
+    meet();
+    if (world_rank != 0)
+        start_round(&round, 1, 0, comm);
+    if (_i == BY_CANCEL)
+        assert_ok(mfut_cancel(round.future));
+    if (_i == BY_FREEING)
+        MPI_Comm_free(&comm);
+    if (_i == BY_FINALIZE)
+        assert_ok(mfut_finalize() || mfut_init(NULL));
+    finish_round(&round);
+    if (_i != BY_FREEING)
+        MPI_Comm_free(&comm);
+}
+END_TEST
+
+static int add_size(const void *data, size_t size, int source, void *total)
+{
+    (void)source;
+    *(size_t *)total += size + (size ? ((const char *)data)[size - 1] : 0);
+    return 0;
+}
+
+START_TEST(refused_call_takes_no_part_and_a_dump_names_the_peers)
+{
+    size_t total = 0;
+    mfut_future *f = stale_pointer();
+    mfut_outgoing messages[] = {{right(), "abc", 4}, {world_size, "", 0}};
+    assert_fails(mfut_exchange(messages, 2, MPI_COMM_WORLD, add_size, &total, &f), MFUT_ERR_ARG,
+                 "message 1 is for rank");
+    ck_assert_ptr_null(f);
+    assert_fails(mfut_exchange(&(mfut_outgoing){0, NULL, 1}, 1, MPI_COMM_WORLD, add_size, NULL, &f),
+                 MFUT_ERR_ARG, "NULL");
+    assert_fails(mfut_exchange(NULL, 0, MPI_COMM_NULL, add_size, NULL, &f), MFUT_ERR_ARG,
+                 "MPI_COMM_NULL");
+    assert_ok(mfut_exchange(NULL, 0, MPI_COMM_WORLD, add_size, &total, &f) || finish(f));
+    messages[1].rank = MPI_PROC_NULL;
+    for (int turn = 0; turn < 2; turn++) {
+        if ((world_rank == 0) == (turn == 0))
+            assert_ok(mfut_exchange(messages, 2, MPI_COMM_WORLD, add_size, &total, &f));
+        if (world_rank == 0 && turn == 0 && world_size > 1)
+            ck_assert(dump_has("on MPI_COMM_WORLD: sending to rank 1"));
+        meet();
+    }
+    assert_ok(finish(f));
+    ck_assert_uint_eq(total, 4);
+}
+END_TEST
+
+/* More than MPICH has communicators. */
+START_TEST(private_communicator_goes_with_the_programs)
+{
+    int code = 0;
+    size_t total = 0;
+    for (int i = 0; i < 2100 && !code; i++) {
+        MPI_Comm comm;
+        mfut_future *f;
+        MPI_Comm_dup(MPI_COMM_SELF, &comm);
+        code =
+            mfut_exchange(&(mfut_outgoing){0, "", 1}, 1, comm, add_size, &total, &f) || finish(f);
+        MPI_Comm_free(&comm);
+    }
+    ck_assert(code == 0 && total == 2100);
+}
+END_TEST
+
+START_TEST(message_may_be_larger_than_two_gibibytes)
+{
+    const size_t size = (size_t)INT_MAX + 100;
+    char *bytes = calloc(1, size);
+    size_t total = 0;
+    mfut_future *f;
+    ck_assert_ptr_nonnull(bytes);
+    bytes[size - 1] = 7;
+    assert_ok(mfut_exchange(&(mfut_outgoing){1, bytes, size}, world_rank == 0, MPI_COMM_WORLD,
+                            add_size, &total, &f) ||
+              finish(f));
+    ck_assert_uint_eq(total, world_rank == 1 ? size + 7 : 0);
+    free(bytes);
+}
+END_TEST
+
+void add_tests_of_exchanges(TCase *tests)
+{
+    tcase_add_test(tests, rounds_never_mix_with_each_other_or_with_the_programs_wildcard_receives);
+    tcase_add_loop_test(tests, first_exchange_does_not_block_and_is_completed_whatever_happens, 0,
+                        WAYS);
+    tcase_add_test(tests, refused_call_takes_no_part_and_a_dump_names_the_peers);
+    if (world_size == 1)
+        tcase_add_test(tests, private_communicator_goes_with_the_programs);
+    if (getenv("TEST_HUGE") && world_size == 2)
+        tcase_add_test(tests, message_may_be_larger_than_two_gibibytes);
+}
