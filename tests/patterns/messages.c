@@ -146,11 +146,21 @@ END_TEST
 
 START_TEST(finalizing_sends_what_it_makes_of_a_value_and_a_plain_message_is_no_outcome)
 {
+    /* Finalizing would cancel a future's receive, so a plain one keeps the message meanwhile. */
+    char kept[256];
+    int size = 0;
+    MPI_Request keeping;
+    MPI_Status status;
+    MPI_Irecv(kept, sizeof kept, MPI_BYTE, left(), TAG, MPI_COMM_WORLD, &keeping);
     mfut_future *never = new_promise();
     mfut_future *sent = send_on(never, MPI_COMM_WORLD);
     assert_ok(mfut_finalize() || mfut_init(NULL));
     assert_ok(finish(sent));
+    MPI_Wait(&keeping, &status);
+    MPI_Get_count(&status, MPI_BYTE, &size);
+    assert_ok(mfut_isend(kept, size, MPI_BYTE, right(), TAG, MPI_COMM_WORLD, &sent));
     assert_code(finish(receive_on(MPI_COMM_WORLD)), MFUT_ERR_ABANDONED);
+    assert_ok(finish(sent));
     mfut_release(never);
     sent = sending((int[]){1, 2, 3}, 3, right(), TAG);
     assert_fails(finish(receive_on(MPI_COMM_WORLD)), MFUT_ERR_TYPE, "not from mfut_send_future");
