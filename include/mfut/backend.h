@@ -12,8 +12,6 @@ extern "C" {
 
 #define MFUT_MAX_DIMS 8
 
-/* A queue of work on one device. */
-
 /* Made by the library. Tensors are contiguous, have no byte_offset, and the output has elements. */
 typedef struct {
     size_t struct_size;
@@ -59,8 +57,10 @@ MFUT_API void mfut_backend_wake(void);
 /* It changes only if tables of the old kind can no longer work. */
 #define MFUT_BACKEND_ABI 1
 
-/* Memory is a byte address, to which an offset can be added. */
-enum { MFUT_BACKEND_POINTERS = 1 };
+enum {
+    MFUT_BACKEND_POINTERS = 1,  /* memory is a byte address, to which an offset can be added */
+    MFUT_BACKEND_FREE_WAITS = 2 /* freeing may wait for all streams, so none is held meanwhile */
+};
 
 typedef enum {
     MFUT_HOST_TO_DEVICE,
@@ -126,6 +126,26 @@ typedef struct mfut_backend {
     int (*stream_call)(void *device, void *stream, void (*fn)(void *arg), void *arg);
     int (*stream_gate)(void *device, void *stream, void **gate);
     void (*gate_open)(void *device, void *gate);
+
+    /* The rest may be NULL. */
+
+    /* Refuses, with MFUT_ERR_ARG, another library's memory that this device cannot use. */
+    int (*memory_check)(void *device, void *memory, size_t size);
+
+    /* These four let the program bring a stream of its own. The first runs with no device current,
+     * and gives the index of the stream's device. *device stays NULL if the stream is in the
+     * context that open gives. Otherwise it becomes a device for the stream's context, the same
+     * each time, until close, when that has no memory, stream or event left. Between attach and
+     * detach the stream serves as one from stream_create. The program may have destroyed it before
+     * detach. */
+    int (*stream_locate)(void *stream, int *index, void **device);
+    int (*stream_attach)(void *device, void *stream);
+    void (*stream_detach)(void *device, void *stream);
+    void (*close)(void *device);
+
+    /* Makes an event that finishes as one of the program's does. It runs with no device current,
+     * and so do event_query and event_destroy of that event, whose device is NULL. */
+    int (*event_adopt)(void *native_event, void **event);
 } mfut_backend;
 
 /** Add a backend.

@@ -87,10 +87,9 @@ static int read_table(const char *call, const mfut_backend *given, mfut_backend 
         return fail(MFUT_ERR_ARG,
                     "%s: the backend's name must be 1 to %d letters, digits or underscores", call,
                     MAX_NAME);
-    if (table->flags & ~(uint64_t)MFUT_BACKEND_POINTERS)
-        return fail(MFUT_ERR_ARG,
-                    "%s: backend %s has unknown flags; give 0 or MFUT_BACKEND_POINTERS", call,
-                    table->name);
+    if (table->flags & ~(uint64_t)(MFUT_BACKEND_POINTERS | MFUT_BACKEND_FREE_WAITS))
+        return fail(MFUT_ERR_ARG, "%s: backend %s has flags that <mfut/backend.h> does not name",
+                    call, table->name);
     const char *missing = missing_function(table);
     return missing ? fail(MFUT_ERR_ARG, "%s: the table of backend %s lacks %s", call, table->name,
                           missing)
