@@ -56,6 +56,7 @@ include tests/callers/Makefile.inc
 include tests/rpc/Makefile.inc
 include tests/simulation/Makefile.inc
 include tests/device/Makefile.inc
+include tests/opencl/Makefile.inc
 include tests/diagnostics/Makefile.inc
 include tests/patterns/Makefile.inc
 include tests/interface/Makefile.inc

@@ -2,9 +2,8 @@
 #include "device/operators.h"
 
 #include <cblas.h>
-#include <limits.h>
 #include <math.h>
-#include <string.h>
+#include <stdlib.h>
 
 static int add(const mfut_kernel_call *call, void *unused)
 {
@@ -27,20 +26,65 @@ static int relu(const mfut_kernel_call *call, void *unused)
     return 0;
 }
 
+/* In float, the error of a long sum would depend on the order in which the BLAS adds. So linear
+ * multiplies in double, a tile at a time. */
+enum { TILE = 256 };
+
+struct tiles {
+    double *x, *w, *y;
+};
+
+static size_t tile_extent(size_t left)
+{
+    return left < TILE ? left : TILE;
+}
+
+static void widen(double to[], const float from[], size_t rows, size_t columns, size_t stride)
+{
+    for (size_t row = 0; row < rows; row++)
+        for (size_t column = 0; column < columns; column++)
+            to[row * columns + column] = (double)from[row * stride + column];
+}
+
+/* Computes the tile of the output that starts at this row and column. */
+static void linear_tile(const mfut_kernel_call *call, struct tiles tiles, size_t row, size_t column)
+{
+    size_t in = last_extent(&call->inputs[0]);
+    size_t out = last_extent(call->output);
+    size_t rows = tile_extent((size_t)call->output->shape[0] - row);
+    size_t columns = tile_extent(out - column);
+    const float *x = call->inputs[0].data;
+    const float *w = call->inputs[1].data;
+    const float *b = call->inputs[2].data;
+    float *y = call->output->data;
+    widen(tiles.y, b + column, rows, columns, 0);
+    for (size_t k = 0; k < in; k += TILE) {
+        size_t depth = tile_extent(in - k);
+        widen(tiles.x, x + row * in + k, rows, depth, in);
+        widen(tiles.w, w + column * in + k, columns, depth, in);
+        cblas_dgemm(CblasRowMajor, CblasNoTrans, CblasTrans, (int)rows, (int)columns, (int)depth, 1,
+                    tiles.x, (int)depth, tiles.w, (int)depth, 1, tiles.y, (int)columns);
+    }
+    for (size_t i = 0; i < rows; i++)
+        for (size_t j = 0; j < columns; j++)
+            y[(row + i) * out + column + j] = (float)tiles.y[i * columns + j];
+}
+
 static int linear(const mfut_kernel_call *call, void *unused)
 {
     (void)unused;
     size_t rows = (size_t)call->output->shape[0];
-    size_t in = last_extent(&call->inputs[0]);
     size_t out = last_extent(call->output);
-    float *y = call->output->data;
-    if (rows > INT_MAX || in > INT_MAX || out > INT_MAX)
-        return mfut_backend_fail(MFUT_ERR_LIMIT, "the BLAS takes no extent over %d", INT_MAX);
-    for (size_t row = 0; row < rows; row++)
-        memcpy(y + row * out, call->inputs[2].data, out * sizeof *y);
-    if (in > 0)
-        cblas_sgemm(CblasRowMajor, CblasNoTrans, CblasTrans, (int)rows, (int)out, (int)in, 1,
-                    call->inputs[0].data, (int)in, call->inputs[1].data, (int)in, 1, y, (int)out);
+    size_t depth = tile_extent(last_extent(&call->inputs[0]));
+    size_t of_x = tile_extent(rows) * depth;
+    size_t of_w = tile_extent(out) * depth;
+    double *room = malloc((of_x + of_w + tile_extent(rows) * tile_extent(out)) * sizeof *room);
+    if (!room)
+        return MFUT_ERR_NOMEM;
+    for (size_t row = 0; row < rows; row += TILE)
+        for (size_t column = 0; column < out; column += TILE)
+            linear_tile(call, (struct tiles){room, room + of_x, room + of_x + of_w}, row, column);
+    free(room);
     return 0;
 }
 
@@ -60,13 +104,16 @@ static int log_softmax(const mfut_kernel_call *call, void *unused)
     for (size_t start = 0, count = element_count(call->output); start < count; start += width) {
         const float *x = (const float *)call->inputs[0].data + start;
         float *y = (float *)call->output->data + start;
-        float largest = x[place_of_largest(x, width)];
-        double sum = 0;
+        size_t best = place_of_largest(x, width);
+        double largest = (double)x[best];
+        /* The largest element's term is 1, which log1p adds without rounding the others away. */
+        double others = isfinite(largest) ? 0 : (double)NAN;
         for (size_t i = 0; i < width; i++)
-            sum += (double)expf(x[i] - largest);
-        float logarithm = (float)log(sum);
+            if (i != best)
+                others += exp((double)x[i] - largest);
+        double logarithm = log1p(others);
         for (size_t i = 0; i < width; i++)
-            y[i] = x[i] - largest - logarithm;
+            y[i] = (float)((double)x[i] - largest - logarithm);
     }
     return 0;
 }
