@@ -35,7 +35,8 @@ typedef struct mfut_tensor mfut_tensor;
 /** Find a device by name, and start it on first use.
  *
  * A name is that of a backend, with a colon and an index unless that is 0: "cpu", "opencl:0",
- * "cuda:1".
+ * "cuda:1". With "local" as the index, as in "cuda:local", the ranks of a node take its devices in
+ * turn, by the node-local rank that their launcher has put in the environment.
  *
  * Errors: MFUT_ERR_NOT_FOUND, which says why, also for a backend with no driver; MFUT_ERR_ARG for a
  * bad MFUT_MAX_INFLIGHT; those of mfut_backend_load, for the files in MFUT_BACKENDS. */
@@ -116,6 +117,49 @@ MFUT_API int mfut_device_get_stats(mfut_device *device, mfut_device_stats *stats
 /** Create a stream: a queue whose work runs in order, beside that of other streams. */
 MFUT_API int mfut_stream_create(mfut_device *device, mfut_stream **stream);
 
+/** Use a stream of the program's own: a cl_command_queue that runs in order, or a CUstream.
+ *
+ * It stays the program's, and may be destroyed after mfut_stream_release, or after the last
+ * mfut_finalize, which ends the adoption. Adopting it again gives the same stream, with one more
+ * release due.
+ *
+ * Errors: MFUT_ERR_NOT_FOUND for an unknown backend, or one with no driver; MFUT_ERR_STATE if the
+ * backend cannot adopt; MFUT_ERR_ARG for a stream that it cannot use. */
+MFUT_API int mfut_stream_adopt(const char *backend, void *native_stream, mfut_stream **stream);
+
+/** Give the device of a stream, or NULL for NULL.
+ *
+ * A stream in the program's own context has a device for that context, whose tensors and further
+ * streams are in it too. The last mfut_finalize lets go of the context, unless such tensors remain.
+ */
+MFUT_API mfut_device *mfut_stream_device(const mfut_stream *stream);
+
+/** Make a future of an event of the program's own: a cl_event, or a CUevent.
+ *
+ * It ends when the event has finished, and fails if that did. The event stays the program's. A
+ * cl_event may be released at once; a CUevent must not be recorded again or destroyed until the
+ * future has ended. A cancel or a deadline ends the future alone, and finalizing waits for it.
+ *
+ * Errors are as for mfut_stream_adopt. */
+MFUT_API int mfut_from_event(const char *backend, void *native_event, mfut_future **f);
+
+/** Make a stream's later work wait until a future has ended, without blocking the host.
+ *
+ * If f fails, the stream goes on and its next future fails; so does what the program's next kernel
+ * there writes. Most futures end only during progress, so wait for a held stream through
+ * mfut_stream_future, not with clFinish or its like. Enqueue first whatever device work f needs,
+ * even by way of other ranks: streams may share a hardware queue. */
+MFUT_API int mfut_stream_wait(mfut_stream *stream, mfut_future *f);
+
+/** Run a function as a callback, once a stream's work so far has finished.
+ *
+ * The functions of one stream run in the order of these calls, and may start any MPI call. Each
+ * ends its result as a task does. The stream does not wait for it unless mfut_stream_wait says so.
+ * If the stream has a failure that no mfut_stream_future has taken yet, start is skipped and f
+ * fails with that. A cancel skips it too. */
+MFUT_API int mfut_stream_enqueue(mfut_stream *stream, mfut_task_fn *start, void *arg,
+                                 mfut_future **f);
+
 /** Give this thread's current stream for a device.
  *
  * It is borrowed. Until a thread sets one, it is the device's default stream, which threads share.
@@ -128,7 +172,7 @@ MFUT_API int mfut_stream_current(mfut_device *device, mfut_stream **stream);
  * a future with tensors ends with that callback. */
 MFUT_API int mfut_stream_set_current(mfut_stream *stream, mfut_stream **previous);
 
-/** Give up a stream from mfut_stream_create.
+/** Give up a stream from mfut_stream_create or mfut_stream_adopt.
  *
  * Its work goes on. NULL does nothing. */
 MFUT_API void mfut_stream_release(mfut_stream *stream);
@@ -183,6 +227,13 @@ MFUT_API int mfut_tensor_describe(const mfut_tensor *t, DLTensor *description);
 /** Copy a tensor to a device, which may be its own. */
 MFUT_API int mfut_tensor_to(mfut_tensor *t, mfut_device *device, mfut_tensor **out);
 
+/** Replace a tensor's elements, in the order of the current stream.
+ *
+ * host_data is copied before the call returns. A tensor that had failed is good again.
+ *
+ * Errors: MFUT_ERR_STATE for a read-only tensor. */
+MFUT_API int mfut_tensor_write(mfut_tensor *t, const void *host_data);
+
 /** Make a future whose value is a tensor's elements, on the host. */
 MFUT_API int mfut_tensor_read(mfut_tensor *t, mfut_future **bytes);
 
@@ -194,7 +245,11 @@ MFUT_API int mfut_tensor_read(mfut_tensor *t, mfut_future **bytes);
  * finished. view->data is the backend's handle: a pointer, a cl_mem, a CUdeviceptr. view may be
  * NULL.
  *
- * Errors: MFUT_ERR_ARG for a stream of another device. */
+ * The declarations before a kernel belong together: what it writes fails if any of those tensors
+ * has. They run until the stream's next host function or future, or a call that takes one that is
+ * written.
+ *
+ * Errors: MFUT_ERR_ARG for a stream of another device; MFUT_ERR_STATE for a read-only tensor. */
 MFUT_API int mfut_tensor_use(mfut_tensor *t, mfut_stream *stream, DLTensor *view);
 
 /** Get a tensor's memory, for kernels that only read it.
@@ -216,24 +271,30 @@ MFUT_API int mfut_tensor_op(const char *name, mfut_tensor *const inputs[], size_
 
 /** Send a tensor's elements, once the work that writes it has finished.
  *
- * Plain MPI_Recv can take them. The send starts during progress, so comm must outlive it. Sends
- * from one stream start in order, but a plain MPI_Send can overtake them. If the work failed,
- * nothing is sent.
+ * Plain MPI_Recv can take them. The send starts during progress. Tensor sends to one rank on one
+ * communicator start in the order of their calls, but a plain MPI_Send can overtake them. If the
+ * work failed, an empty message goes in their place, and the future fails.
  *
  * Errors: MFUT_ERR_LIMIT for more than INT_MAX elements; others as for mfut_isend. */
 MFUT_API int mfut_tensor_isend(mfut_tensor *t, int dest, int tag, MPI_Comm comm, mfut_future **f);
 
 /** Receive a tensor's elements.
  *
- * The receive is posted at once. The future ends, with its status, when they are on the device;
- * leave t alone until then. A message that is too short fails it with MFUT_ERR_TYPE. Errors are as
- * for mfut_tensor_isend. */
+ * The receive is posted at once, and is a write: later users of t come after it, and fail if it
+ * does. A cancel before there is such a user leaves t as it was. It holds back no stream but
+ * theirs, as mfut_stream_wait would. The future ends, with its status, when the elements are on the
+ * device. A message that is too short fails it with MFUT_ERR_TYPE.
+ *
+ * Errors: MFUT_ERR_STATE for a read-only tensor; others as for mfut_tensor_isend. */
 MFUT_API int mfut_tensor_irecv(mfut_tensor *t, int source, int tag, MPI_Comm comm, mfut_future **f);
 
 /** Lend a tensor to another library.
  *
- * This counts as mfut_tensor_use on stream, where the borrower is to do its work. It calls the
- * deleter when it has enqueued the last. */
+ * Whatever the borrower enqueues on stream, until it calls the deleter, counts as writing t. For a
+ * borrower that knows no streams give NULL: the call then returns when the elements are ready and
+ * no work uses them, and the borrower must have finished before anything else does.
+ *
+ * Errors: the code of t's failure, if that is known; MFUT_ERR_STATE for a read-only tensor. */
 MFUT_API int mfut_tensor_to_dlpack(mfut_tensor *t, mfut_stream *stream, DLManagedTensor **managed);
 
 /** Take over another library's tensor, without a copy.
@@ -242,10 +303,30 @@ MFUT_API int mfut_tensor_to_dlpack(mfut_tensor *t, mfut_stream *stream, DLManage
  * a callback does, when the tensor has been released and no work uses it. If the call fails, it is
  * still the caller's.
  *
- * Errors: MFUT_ERR_ARG if it is on another device, is not contiguous, or has a byte_offset into
- * memory that is no pointer. */
+ * Errors: MFUT_ERR_ARG if it is on another device or in another context, is not contiguous, or has
+ * a byte_offset into memory that is no pointer. */
 MFUT_API int mfut_tensor_from_dlpack(DLManagedTensor *managed, mfut_stream *stream,
                                      mfut_tensor **t);
+
+struct DLManagedTensorVersioned;
+
+/** Lend a tensor as mfut_tensor_to_dlpack does, in the versioned form of DLPack 1.
+ *
+ * flags is 0, or DLPACK_FLAG_BITMASK_READ_ONLY for a loan that only reads. That of a read-only
+ * tensor always has the flag.
+ *
+ * Errors: also MFUT_ERR_STATE if mfut was built with an older DLPack header. */
+MFUT_API int mfut_tensor_to_dlpack_versioned(mfut_tensor *t, mfut_stream *stream, uint64_t flags,
+                                             struct DLManagedTensorVersioned **managed);
+
+/** Take over a tensor as mfut_tensor_from_dlpack does, in the versioned form of DLPack 1.
+ *
+ * If it has the read-only flag, so has the new tensor, and calls that would write it are refused.
+ *
+ * Errors: also MFUT_ERR_ARG for another major version; MFUT_ERR_STATE if mfut was built with an
+ * older DLPack header. */
+MFUT_API int mfut_tensor_from_dlpack_versioned(struct DLManagedTensorVersioned *managed,
+                                               mfut_stream *stream, mfut_tensor **t);
 
 /** End a future, at once, with tensors whose work may still be running.
  *

@@ -1,9 +1,9 @@
-/* What the parts of the device library share.
+/* Devices, and the lock of the device library.
  *
- * One recursive lock guards all of it, and every call of a backend but event_wait and gate_open.
- * Callbacks are deferred while it is held, so any mfut call that does not wait may be made under
- * it.
- */
+ * One recursive lock guards all of that library, and every call of a backend but event_wait and
+ * gate_open. Callbacks are deferred while it is held, so any mfut call that does not wait may be
+ * made under it. Functions in the headers of this folder are called under it, unless they say
+ * otherwise. */
 #ifndef MFUT_DEVICE_DEVICE_H
 #define MFUT_DEVICE_DEVICE_H
 
@@ -23,67 +23,37 @@ struct cache {
 };
 
 struct mfut_device {
-    mfut_device *next; /* of all that are open */
+    mfut_device *next; /* in mfi_devices */
     const mfut_backend *backend;
     void *native;
     int index;
-    char name[MAX_NAME + sizeof ":2147483647"];
+    char name[MAX_NAME + sizeof ":2147483647 (own context)"];
+    bool is_adopted; /* its context is the program's */
+    bool is_closed;  /* and the library has let go of that */
+    size_t tensors;
 
     mfut_stream *default_stream;
     mfut_stream *streams; /* all that it ever had */
     size_t unfinished;    /* works, on all of them */
-    STAILQ_HEAD(, work_waiter) waiters;
+    struct list waiters;  /* for the end of any of those */
 
     struct cache memory, host_memory;
     size_t memory_limit;
 
     mfut_throttle *throttle; /* NULL while the library is stopped, and until it is needed */
+    bool is_stuck;           /* no work has finished since a wait for a slot gave up */
     mfut_device_stats stats; /* those that are not the throttle's or the cache's */
 };
 
-/* lock.c */
+/* All that have been opened. None is ever freed. */
+INTERNAL mfut_device *mfi_devices;
+
+/* How many times a stream is being held back until a future ends. It falls without the lock. */
+INTERNAL _Atomic size_t mfi_holds;
 
 void mfi_devices_lock(struct dispatch_frame *deferral);
 bool mfi_devices_try_lock(struct dispatch_frame *deferral);
 void mfi_devices_unlock(struct dispatch_frame *deferral);
-
-/* What the last mfut_backend_fail on this thread said, or the text of `code`. It is then forgotten,
- * and the text is valid until the next. */
-const char *mfi_take_reason(int code);
-
-/* Records that a backend failed at `what`, and gives the code. */
-int mfi_backend_failed(const char *call, const mfut_device *device, const char *what, int code);
-
-/* Runs a statement with a device current. If it cannot be made so, sets `code` instead. */
-#define ON_DEVICE(device, code, statement)                                                         \
-    do {                                                                                           \
-        mfut_device_guard guard;                                                                   \
-        (code) = mfi_device_enter(device, &guard);                                                 \
-        if (!(code)) {                                                                             \
-            statement;                                                                             \
-        }                                                                                          \
-        mfut_device_leave(&guard);                                                                 \
-    } while (0)
-
-/* The same for a statement that has to be run even then, since it frees something, tells whether
- * that is safe, or keeps a stream's order. */
-#define ON_DEVICE_REGARDLESS(device, statement)                                                    \
-    do {                                                                                           \
-        mfut_device_guard guard;                                                                   \
-        (void)mfi_take_reason(mfi_device_enter(device, &guard));                                   \
-        statement;                                                                                 \
-        mfut_device_leave(&guard);                                                                 \
-    } while (0)
-
-/* As mfut_device_enter, but a failure's reason is left for mfi_take_reason. */
-int mfi_device_enter(mfut_device *device, mfut_device_guard *guard);
-
-/* registry.c; under the lock */
-
-mfut_device *mfi_open_devices(void);
-
-/* The backend's own kernel for an operator, or NULL. */
-const mfut_kernel_entry *mfi_builtin_kernel(const mfut_backend *backend, const char *op);
 
 static inline bool is_cpu(const mfut_device *device)
 {

@@ -1,7 +1,11 @@
 /* Operators by name, their kernels by backend, and the fallback to the cpu. */
+#include "device/access.h"
 #include "device/admission.h"
+#include "device/current.h"
+#include "device/guard.h"
+#include "device/host_call.h"
 #include "device/operators.h"
-#include "device/tensor.h"
+#include "device/registry.h"
 
 struct kernel {
     struct kernel *next;
@@ -168,6 +172,11 @@ static int plan(const struct operation *op, mfut_tensor *const inputs[], size_t 
     return 0;
 }
 
+static mfut_tensor *kept_tensor(const struct work *work, size_t index)
+{
+    return container_of(work->kept[index], mfut_tensor, counted);
+}
+
 static int run_on_host(void *arg)
 {
     const struct application *application = arg;
@@ -199,7 +208,7 @@ static int enqueue_fallback(struct work *work, struct application *application, 
     int code = 0;
     for (size_t i = 0; !code && i < count; i++)
         code = mfi_work_copy(work, MFUT_DEVICE_TO_HOST, application->views[i].data,
-                             work->tensors[i]->view.data, work->tensors[i]->size);
+                             kept_tensor(work, i)->view.data, kept_tensor(work, i)->size);
     if (!code)
         code = mfi_work_call(work, application->entry.op, run_on_host, application);
     return code ? code
@@ -240,14 +249,14 @@ static int apply(struct work *work, mfut_tensor *const inputs[], struct dispatch
     for (size_t i = 0; !code && i < count; i++)
         code = mfi_work_access(work, inputs[i], ACCESS_READ);
     if (!code) /* before the kernel, so that the work keeps it even if that fails halfway */
-        code = mfi_work_access(work, *output, ACCESS_OVERWRITE);
+        code = mfi_work_access(work, *output, ACCESS_WRITE);
     if (!code && runs)
         code = enqueue_kernel(work, application, *output);
     code = mfi_work_commit(work, code);
     if (code)
         return code;
     for (size_t i = 0; i <= count; i++)
-        mfi_work_record_access(work, work->tensors[i], i < count ? ACCESS_READ : ACCESS_OVERWRITE);
+        mfi_work_record_access(work, kept_tensor(work, i), i < count ? ACCESS_READ : ACCESS_WRITE);
     device->stats.operators++;
     device->stats.fallbacks += application->falls_back;
     return 0;
@@ -290,7 +299,7 @@ int mfut_tensor_op(const char *name, mfut_tensor *const inputs[], size_t count,
     int code = name ? dispatch(name, inputs, count, &deferral, &made)
                     : fail_null(__func__, "the operator's name");
     if (code)
-        mfi_tensor_release(made);
+        tensor_release(made);
     *output = code ? NULL : made;
     mfi_devices_unlock(&deferral);
     return code;

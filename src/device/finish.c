@@ -1,58 +1,13 @@
 #include "device/finish.h"
 
-#include "device/tensor.h"
+#include "device/guard.h"
 #include "diagnostics/trace.h"
-#include "exec/throttle_wait.h"
-#include "progress/source.h"
-
-#include <stdio.h>
+#include "exec/throttle.h"
 
 struct work_waiter {
-    STAILQ_ENTRY(work_waiter) link;
+    struct node node;
     mfut_future *future;
 };
-
-static struct progress_source devices;
-static _Atomic size_t unfinished; /* on all devices; changed under the lock */
-
-void mfi_count_work(mfut_stream *stream)
-{
-    stream->unfinished++;
-    stream->device->unfinished++;
-    if (atomic_fetch_add(&unfinished, 1) == 0)
-        mfi_source_start(&devices);
-}
-
-static void uncount_work(mfut_stream *stream)
-{
-    stream->unfinished--;
-    stream->device->unfinished--;
-    if (atomic_fetch_sub(&unfinished, 1) == 1)
-        mfi_source_stop(&devices);
-}
-
-void mfi_fault_set(struct fault *fault, int code, const char *what, const mfut_device *device)
-{
-    const char *why = mfi_take_reason(code);
-    fault->code = code == MFUT_ERR_PENDING ? MFUT_ERR_DEVICE : code;
-    if (asprintf(&fault->message, "%s failed on %s: %s", what, device->name, why) < 0)
-        fault->message = NULL;
-}
-
-/* GCC's analyzer loses track of a work that it reached through a stream's list. */
-#pragma GCC diagnostic push
-#if !defined(__clang__) && __GNUC__ >= 10
-#pragma GCC diagnostic ignored "-Wanalyzer-malloc-leak"
-#endif
-
-/* The first fault stands. */
-static void copy_fault(struct fault *to, const struct fault *from)
-{
-    if (!to->code && from->code)
-        *to = (struct fault){from->code, from->message ? strdup(from->message) : NULL};
-}
-
-#pragma GCC diagnostic pop
 
 /* If the work is over, gives true, with the code of its event. One whose event could not be
  * recorded may have commands that still run, so it tries again. A stream that refuses twice is
@@ -60,35 +15,52 @@ static void copy_fault(struct fault *to, const struct fault *from)
 static bool is_over(struct work *work, int *code)
 {
     mfut_device *device = work->stream->device;
-    if (atomic_load(&work->host.running))
+    if (atomic_load(&work->host.running) || !mfi_work_settle_sources(work))
         return false;
-    for (size_t i = 0; i < work->source_count; i++)
-        if (!work->sources[i]->finished)
-            return false;
     if (work->has_event || mfi_work_record_event(work) == 0)
         ON_DEVICE_REGARDLESS(device,
                              *code = device->backend->event_query(device->native, work->event));
     return *code != MFUT_ERR_PENDING;
 }
 
-/* What it read from comes first, since that is the cause. Only faults of the work's own commands
- * and sources become the stream's; a mark merely repeats them. */
-static void settle_fault(struct work *work, int event_code)
+static void note_failure(struct stream_failure *last, const struct work *work)
+{
+    outcome_drop(&last->outcome);
+    *last = (struct stream_failure){outcome_share(&work->failure), work->number};
+}
+
+static void answer_for_stream(struct work *work)
+{
+    if (work->answers_for && work->answers_for->number >= work->answers_from)
+        inherit_failure(&work->failure, &work->answers_for->outcome);
+}
+
+const struct outcome *mfi_work_known_failure(struct work *work)
+{
+    if (!work->finished && !atomic_load(&work->host.running)) {
+        (void)mfi_work_settle_sources(work);
+        answer_for_stream(work);
+    }
+    return &work->failure;
+}
+
+/* What it read from comes first, since that is the cause. Only failures of the work's own commands
+ * and sources become the stream's; a mark that answers for others merely repeats theirs. An event
+ * also tells of the program's own kernels before it. */
+static void settle_failure(struct work *work, int event_code)
 {
     mfut_stream *stream = work->stream;
-    for (size_t i = 0; i < work->source_count; i++)
-        copy_fault(&work->fault, &work->sources[i]->fault);
-    copy_fault(&work->fault, &work->host.fault);
-    if (event_code && !work->fault.code)
-        mfi_fault_set(&work->fault, event_code, "a kernel or a copy", stream->device);
-    if (work->fault.code && !work->refused) {
-        free(stream->fault.message);
-        stream->fault = (struct fault){0};
-        copy_fault(&stream->fault, &work->fault);
-        stream->fault_number = work->number;
-    } else if (stream->fault_number >= work->answers_from) {
-        copy_fault(&work->fault, &stream->fault);
-    }
+    bool is_own = event_code || (work->is_own_kernel && work->host.failure.code);
+    if (work->failure.code)
+        outcome_note_seen(&work->host.failure);
+    inherit_failure(&work->failure, &work->host.failure);
+    if (event_code && !work->failure.code)
+        work->failure = mfi_backend_failure(stream->device, "a kernel or a copy", event_code);
+    if (work->failure.code && (is_own || !work->is_private))
+        note_failure(&stream->failure, work);
+    if (is_own)
+        note_failure(&stream->own_failure, work);
+    answer_for_stream(work);
 }
 
 static void put_block_back(void *block)
@@ -101,36 +73,29 @@ static void put_block_back(void *block)
 
 static void end_future(struct work *work)
 {
-    const struct fault *fault = &work->fault;
     struct block *block = work->blocks;
-    if (fault->code)
-        work->future->outcome = mfi_outcome_format(
-            fault->code, "%s", fault->message ? fault->message : mfut_strerror(fault->code));
-    else if (work->result_size == 0)
-        work->future->outcome = outcome_empty();
-    else
-        work->future->outcome = mfi_outcome_of_owned(
+    struct outcome outcome = outcome_empty();
+    inherit_failure(&outcome, &work->failure);
+    if (work->result_size && !outcome.code)
+        outcome = mfi_outcome_of_owned(
             &(struct owned_value){NULL, block->memory, work->result_size, block, put_block_back});
-    if (work->result_size && work->future->outcome.code == 0)
+    if (work->result_size && !outcome.code)
         work->blocks = block->next;
-    if (work->future_is_private)
-        outcome_note_seen(&work->future->outcome);
-    future_end(work->future);
+    future_end_with(work->future, outcome);
 }
 
 static void let_go(struct work *work)
 {
     mfut_device *device = work->stream->device;
-    for (size_t i = 0; i < work->source_count; i++)
-        mfi_work_release(work->sources[i]);
-    for (size_t i = 0; i < work->tensor_count; i++)
-        mfi_tensor_release(work->tensors[i]);
+    mfi_inputs_release(work->inputs);
+    for (size_t i = 0; i < work->kept_count; i++)
+        counted_release(work->kept[i]);
     for (struct block *block; (block = work->blocks); mfi_block_put(block))
         work->blocks = block->next;
     if (work->host.has_event)
         ON_DEVICE_REGARDLESS(device,
                              device->backend->event_destroy(device->native, work->host.event));
-    free(work->host.fault.message);
+    outcome_drop(&work->host.failure);
     free(work->scratch);
     if (work->holds_slot)
         mfi_throttle_give_back(device->throttle);
@@ -144,16 +109,21 @@ static bool finish_stream(mfut_stream *stream)
     for (struct work *work; (work = STAILQ_FIRST(&stream->works)) && is_over(work, &code);
          code = 0) {
         STAILQ_REMOVE_HEAD(&stream->works, link);
-        settle_fault(work, code);
+        settle_failure(work, code);
         work->finished = any = true;
         if (work->traced_from)
-            mfi_trace_span("device", work->title, stream->device->name, work->fault.code,
+            mfi_trace_span("device", work->title, stream->device->name, work->failure.code,
                            work->traced_from);
         if (work->future)
             end_future(work);
         let_go(work);
-        uncount_work(stream);
+        stream->unfinished--;
+        stream->device->unfinished--;
+        if (--mfi_unfinished_works == 0)
+            mfi_source_stop(&mfi_device_source);
     }
+    if (any && stream->unfinished == 0 && is_given_back(stream))
+        mfi_stream_stop(stream);
     return any;
 }
 
@@ -162,17 +132,13 @@ bool mfi_finish_works(mfut_device *device)
     bool any = false;
     for (mfut_stream *stream = device->streams; stream && device->unfinished; stream = stream->next)
         any |= finish_stream(stream);
-    for (struct work_waiter *waiter; any && (waiter = STAILQ_FIRST(&device->waiters));) {
-        STAILQ_REMOVE_HEAD(&device->waiters, link);
-        mfut_future *f = waiter->future;
-        waiter->future = NULL;
-        f->outcome = outcome_empty();
-        future_end(f);
-    }
+    device->is_stuck &= !any;
+    for (struct node *node; any && (node = list_pop(&device->waiters));)
+        future_end_with(container_of(node, struct work_waiter, node)->future, outcome_empty());
     return any;
 }
 
-bool mfi_await_any_work(mfut_device *device, struct dispatch_frame *deferral)
+bool mfi_await_any_work(mfut_device *device, double seconds, struct dispatch_frame *deferral)
 {
     static const struct producer_type type = {.kind = "end of any device work",
                                               .dispose = mfi_producer_free};
@@ -181,65 +147,14 @@ bool mfi_await_any_work(mfut_device *device, struct dispatch_frame *deferral)
     if (!waiter.future)
         return false;
     future_publish(waiter.future, &f);
-    STAILQ_INSERT_TAIL(&device->waiters, &waiter, link);
+    list_append(&device->waiters, &waiter.node);
     mfi_devices_unlock(deferral);
-    int code = mfut_wait(f);
+    int code = mfut_wait_for(f, seconds);
     mfi_devices_lock(deferral);
-    if (waiter.future) {
-        STAILQ_REMOVE(&device->waiters, &waiter, work_waiter, link);
-        f->outcome = outcome_empty();
-        future_end(f);
+    if (node_is_listed(&waiter.node)) {
+        list_remove(&device->waiters, &waiter.node);
+        future_end_with(f, outcome_empty());
     }
     mfut_release(f);
     return code == 0;
-}
-
-static bool poll_devices(struct progress_source *source, const struct pass *pass, size_t budget)
-{
-    (void)source, (void)pass, (void)budget;
-    struct dispatch_frame deferral;
-    if (!mfi_devices_try_lock(&deferral))
-        return false;
-    bool any = false;
-    for (mfut_device *device = mfi_open_devices(); device; device = device->next)
-        any |= mfi_finish_works(device);
-    mfi_devices_unlock(&deferral);
-    return any;
-}
-
-/* The marks are for kernels that only the program knows of. Devices stay open, and tensors valid.
- */
-static void stop_devices(struct progress_source *source)
-{
-    (void)source;
-    struct dispatch_frame deferral;
-    mfi_devices_lock(&deferral);
-    for (mfut_device *device = mfi_open_devices(); device; device = device->next)
-        for (mfut_stream *stream = device->streams; stream; stream = stream->next)
-            if (stream->started)
-                (void)mfi_mark("mfut_finalize", stream, NULL, NULL);
-    while (atomic_load(&unfinished))
-        for (mfut_device *device = mfi_open_devices(); device; device = device->next)
-            if (!mfi_await_any_work(device, &deferral))
-                mfi_finish_works(device);
-    for (mfut_device *device = mfi_open_devices(); device; device = device->next) {
-        for (mfut_stream *stream = device->streams; stream; stream = stream->next)
-            mfi_stream_stop(stream);
-        mfi_empty_caches(device);
-        mfut_throttle *throttle = device->throttle;
-        device->throttle = NULL;
-        mfi_devices_unlock(&deferral);
-        if (throttle)
-            mfi_throttle_drop(throttle);
-        mfi_devices_lock(&deferral);
-    }
-    mfi_devices_unlock(&deferral);
-}
-
-static struct progress_source devices = {poll_devices, .close = stop_devices,
-                                         .urgency = POLL_AT_LEISURE};
-
-void mfi_join_progress(void)
-{
-    mfi_source_add(&devices);
 }

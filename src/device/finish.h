@@ -1,17 +1,17 @@
-/* Noticing that works are over, and stopping with the library. Called under the lock. */
+/* Noticing that works are over. */
 #ifndef MFUT_DEVICE_FINISH_H
 #define MFUT_DEVICE_FINISH_H
 
-#include "device/stream.h"
+#include "device/work.h"
 
-/* A work has been added to the stream. */
-void mfi_count_work(mfut_stream *stream);
+/* Finishes the works of a device that are over. Tells whether there were any. */
+bool mfi_finish_works(mfut_device *device);
 
-/* Has progress poll the devices, and mfut_finalize stop them. */
-void mfi_join_progress(void);
+/* What is known by now of a work's failure. */
+const struct outcome *mfi_work_known_failure(struct work *work);
 
-/* Makes a fault of what a backend or a host function on this thread has just failed with. It needs
- * no lock. */
-void mfi_fault_set(struct fault *fault, int code, const char *what, const mfut_device *device);
+/* Lets go of the lock, and drives progress until some work of the device has finished. False if
+ * none has in that time; and at once, if there is none or this thread cannot wait. */
+bool mfi_await_any_work(mfut_device *device, double seconds, struct dispatch_frame *deferral);
 
 #endif

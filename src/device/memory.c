@@ -1,7 +1,6 @@
 #include "device/memory.h"
 
-#include "device/work.h"
-#include "exec/throttle.h"
+#include "device/guard.h"
 
 enum { SMALLEST_BLOCK = 256, STEPS = 8 };
 
@@ -42,10 +41,14 @@ static void empty_cache(struct cache *cache)
         }
 }
 
-void mfi_empty_caches(mfut_device *device)
+/* A held stream waits for progress, which the thread that frees might have to drive. */
+bool mfi_empty_caches(mfut_device *device)
 {
+    if ((device->backend->flags & MFUT_BACKEND_FREE_WAITS) && atomic_load(&mfi_holds))
+        return false;
     empty_cache(&device->memory);
     empty_cache(&device->host_memory);
+    return true;
 }
 
 /* Gives 0, or a code whose reason is left for mfi_take_reason. */
@@ -75,10 +78,8 @@ static int new_block(const char *call, const struct block *wanted, size_t asked,
         return fail_nomem(call);
     *block = *wanted;
     int code = allocate(block);
-    if (code == MFUT_ERR_NOMEM) {
-        mfi_empty_caches(block->device);
+    if (code == MFUT_ERR_NOMEM && mfi_empty_caches(block->device))
         code = allocate(block);
-    }
     if (code) {
         free(block);
         const char *why = mfi_take_reason(code);
@@ -89,14 +90,17 @@ static int new_block(const char *call, const struct block *wanted, size_t asked,
     return 0;
 }
 
-int mfi_block_try(const char *call, mfut_device *device, size_t size, bool on_host,
-                  struct block **block)
+bool mfi_block_is_cached(mfut_device *device, size_t size, bool on_host)
+{
+    return cache_of(device, on_host)->free[class_of(size, &size)] != NULL;
+}
+
+int mfi_block_take(const char *call, mfut_device *device, size_t size, bool on_host,
+                   struct block **block)
 {
     struct cache *cache = cache_of(device, on_host);
     struct block wanted = {.device = device, .on_host = on_host};
     wanted.size_class = class_of(size, &wanted.size);
-    if (!cache->free[wanted.size_class])
-        mfi_finish_works(device);
     *block = cache->free[wanted.size_class];
     if (*block) {
         cache->free[wanted.size_class] = (*block)->next;
@@ -115,18 +119,6 @@ int mfi_block_try(const char *call, mfut_device *device, size_t size, bool on_ho
     return 0;
 }
 
-int mfi_block_get(const char *call, mfut_device *device, size_t size, bool on_host,
-                  struct dispatch_frame *deferral, struct block **block)
-{
-    bool can_fit = on_host || size <= device->memory_limit;
-    int code = mfi_block_try(call, device, size, on_host, block);
-    for (bool waited = true; code == MFUT_ERR_NOMEM && can_fit && waited;) {
-        waited = mfi_await_any_work(device, deferral);
-        code = mfi_block_try(call, device, size, on_host, block);
-    }
-    return code;
-}
-
 void mfi_block_put(struct block *block)
 {
     if (!block)
@@ -141,31 +133,4 @@ void mfi_block_put(struct block *block)
     block->next = cache->free[block->size_class];
     cache->free[block->size_class] = block;
     cache->cached += block->size;
-}
-
-int mfut_device_empty_cache(mfut_device *device)
-{
-    if (!device)
-        return fail_null(__func__, "the device");
-    struct dispatch_frame deferral;
-    mfi_devices_lock(&deferral);
-    mfi_finish_works(device);
-    mfi_empty_caches(device);
-    mfi_devices_unlock(&deferral);
-    return 0;
-}
-
-int mfut_device_limit_memory(mfut_device *device, size_t bytes)
-{
-    if (!device)
-        return fail_null(__func__, "the device");
-    struct dispatch_frame deferral;
-    mfi_devices_lock(&deferral);
-    device->memory_limit = bytes ? bytes : MFUT_UNLIMITED;
-    if (device->throttle)
-        mfi_throttle_limit_bytes(device->throttle, device->memory_limit);
-    if (device->memory.in_use + device->memory.cached > device->memory_limit)
-        empty_cache(&device->memory);
-    mfi_devices_unlock(&deferral);
-    return 0;
 }

@@ -1,5 +1,5 @@
 /* The caching allocator. A block comes back only when no work uses it, so any stream may have it
- * next. Functions here are called under the lock. */
+ * next. */
 #ifndef MFUT_DEVICE_MEMORY_H
 #define MFUT_DEVICE_MEMORY_H
 
@@ -14,17 +14,16 @@ struct block {
     bool on_host;
 };
 
-/* Takes a block, freeing the cache if it has to. It never waits. */
-int mfi_block_try(const char *call, mfut_device *device, size_t size, bool on_host,
-                  struct block **block);
+bool mfi_block_is_cached(mfut_device *device, size_t size, bool on_host);
 
-/* The same, but while there is no memory it lets go of the lock to wait for work in flight. */
-int mfi_block_get(const char *call, mfut_device *device, size_t size, bool on_host,
-                  struct dispatch_frame *deferral, struct block **block);
+/* Takes a block, freeing the cache if it has to. It never waits. */
+int mfi_block_take(const char *call, mfut_device *device, size_t size, bool on_host,
+                   struct block **block);
 
 /* The block may be NULL. */
 void mfi_block_put(struct block *block);
 
-void mfi_empty_caches(mfut_device *device);
+/* False if that is not safe now. */
+bool mfi_empty_caches(mfut_device *device);
 
 #endif

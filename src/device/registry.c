@@ -1,26 +1,12 @@
-/* Backends by name, plugins, and opening devices. */
+#include "device/registry.h"
+
 #include "base/options.h"
-#include "device/admission.h"
-#include "device/stream.h"
+#include "device/guard.h"
 
 #include <dlfcn.h>
 #include <stdio.h>
 
-struct registration {
-    struct registration *next;
-    mfut_backend table;
-    const mfut_backend *original;
-    int count;                 /* of devices; -1 until it has been asked */
-    char absence[REASON_SIZE]; /* why there are none */
-};
-
 static struct registration *registrations;
-static mfut_device *devices;
-
-mfut_device *mfi_open_devices(void)
-{
-    return devices;
-}
 
 const mfut_kernel_entry *mfi_builtin_kernel(const mfut_backend *backend, const char *op)
 {
@@ -60,6 +46,8 @@ static const char *missing_function(const mfut_backend *table)
         return "activate or restore";
     if (!table->allocate_host != !table->free_host)
         return "allocate_host or free_host";
+    if (table->stream_locate && !(table->stream_attach && table->stream_detach && table->close))
+        return "stream_attach, stream_detach or close";
     return table->stream_call || (table->stream_gate && table->gate_open)
                ? NULL
                : "stream_call, or stream_gate and gate_open";
@@ -188,9 +176,7 @@ static int load_listed_plugins(const char *call)
     return code ? fail(code, "%s: in MFUT_BACKENDS: %s", call, mfut_last_error()) : 0;
 }
 
-/* `name` starts with the backend's, which has `length` characters. */
-static int count_devices(const char *call, const char *name, size_t length,
-                         struct registration **found)
+int mfi_find_backend(const char *call, const char *name, size_t length, struct registration **found)
 {
     int code = add_builtin_backends(call);
     if (!code)
@@ -222,76 +208,8 @@ int mfut_device_count(const char *backend, int *count)
     struct registration *known = NULL;
     struct dispatch_frame deferral;
     mfi_devices_lock(&deferral);
-    int code = count_devices(__func__, backend, strlen(backend), &known);
+    int code = mfi_find_backend(__func__, backend, strlen(backend), &known);
     *count = code ? 0 : known->count;
     mfi_devices_unlock(&deferral);
     return code;
-}
-
-static int open_device(const char *call, const mfut_backend *backend, int index,
-                       mfut_device **opened)
-{
-    mfut_device *device = calloc(1, sizeof *device);
-    if (!device || !(device->default_stream = mfi_stream_add(device, STREAM_DEFAULT))) {
-        free(device);
-        return fail_nomem(call);
-    }
-    device->backend = backend;
-    device->index = index;
-    device->memory_limit = MFUT_UNLIMITED;
-    STAILQ_INIT(&device->waiters);
-    (void)snprintf(device->name, sizeof device->name, "%s:%d", backend->name, index);
-    int code = backend->open(index, &device->native);
-    if (code) {
-        code = mfi_backend_failed(call, device, "starting", code);
-        free(device->default_stream);
-        free(device);
-        return code;
-    }
-    device->next = devices;
-    devices = *opened = device;
-    return 0;
-}
-
-static int find_device(const char *call, const char *name, mfut_device **found)
-{
-    struct registration *known = NULL;
-    size_t length = strcspn(name, ":");
-    int code = count_devices(call, name, length, &known);
-    if (code)
-        return code;
-    const char *digits = name[length] ? name + length + 1 : "0";
-    long index = digits[0] && !digits[strspn(digits, "0123456789")] ? strtol(digits, NULL, 10) : -1;
-    if (index < 0 || index >= known->count)
-        return fail(MFUT_ERR_NOT_FOUND, "%s: there is no device \"%s\", as backend %s has %d%s",
-                    call, name, known->table.name, known->count, known->absence);
-    for (*found = devices; *found; *found = (*found)->next)
-        if ((*found)->backend == &known->table && (*found)->index == index)
-            return 0;
-    return open_device(call, &known->table, (int)index, found);
-}
-
-int mfut_device_get(const char *name, mfut_device **device)
-{
-    if (device)
-        *device = NULL;
-    if (!name || !device)
-        return fail_null(__func__, name ? "the place for the device" : "the name");
-    int code = check_running(__func__);
-    if (code)
-        return code;
-    mfut_device *found = NULL;
-    struct dispatch_frame deferral;
-    mfi_devices_lock(&deferral);
-    code = find_device(__func__, name, &found);
-    if (!code)
-        code = mfi_ensure_throttle(__func__, found);
-    mfi_devices_unlock(&deferral);
-    *device = code ? NULL : found;
-    return code;
-}
-
-const char *mfut_device_name(const mfut_device *device)
-{
-    return device ? device->name : "";
 }

@@ -1,34 +1,49 @@
-/* Streams, and which is current on a thread. Functions here are called under the lock. */
+/* A stream's state, and its life in the backend. */
 #ifndef MFUT_DEVICE_STREAM_H
 #define MFUT_DEVICE_STREAM_H
 
 #include "device/device.h"
 
-enum stream_role { STREAM_DEFAULT, STREAM_POOLED, STREAM_CREATED, STREAM_RELEASED };
-
-/* A failure, and its message, which is NULL if there was no memory for it. */
-struct fault {
-    int code;
-    char *message;
+enum stream_role {
+    STREAM_DEFAULT,
+    STREAM_POOLED,   /* for callbacks */
+    STREAM_TRANSFER, /* for what must not wait behind the program's work, or hold that up */
+    STREAM_CREATED,
+    STREAM_RELEASED, /* a created one, to be used again once it is idle */
+    STREAM_ADOPTED
 };
 
-/* Threads borrow streams without counting, so none is ever freed. A released one is used again once
- * it is idle. */
+/* The last failure of some kind among a stream's works. */
+struct stream_failure {
+    struct outcome outcome;
+    uint64_t number;
+};
+
+/* Threads borrow streams without counting, so none is ever freed. */
 struct mfut_stream {
     mfut_stream *next; /* of its device */
     mfut_device *device;
     enum stream_role role;
-    bool started; /* it has `native`: from its first use until the library stops */
+    bool started; /* it has `native`: until the library stops, or an adopted one is given back */
     void *native;
-    struct lane *lane; /* for host functions, if the backend only has gates; made on first need */
-    unsigned lent;     /* to how many running callbacks, if it is pooled */
+    size_t adoptions;             /* that have not been released */
+    mfut_future *last_work;       /* of an adopted one that has none left; or NULL */
+    unsigned lent;                /* to how many running callbacks, if it is pooled */
     const struct launch *used_by; /* the running one, if it has put work here */
+
+    struct worker *worker; /* for host functions, if the backend only has gates; or NULL */
+    struct list gates;     /* closed ones, oldest first; guarded by the mutex of host_call.c */
+    struct list enqueued;  /* the functions of mfut_stream_enqueue: see sequence.h */
+
+    struct list declared_uses;      /* of tensors, by the program's own kernels */
+    struct kernel_inputs *declared; /* for its next kernel, with a reference; or NULL */
 
     STAILQ_HEAD(, work) works; /* unfinished, oldest first */
     size_t unfinished;
     uint64_t next_number; /* works count from 0 */
-    struct fault fault;   /* of the last that failed */
-    uint64_t fault_number;
+    uint64_t held_until;  /* works below this number may be waiting for a future */
+    struct stream_failure failure;
+    struct stream_failure own_failure;          /* one that may be of the program's own kernels */
     uint64_t first_unreported, first_undrained; /* what the next future, and drain, answers for */
 };
 
@@ -39,14 +54,26 @@ int mfi_stream_start(const char *call, mfut_stream *stream);
 /* For an idle stream. */
 void mfi_stream_stop(mfut_stream *stream);
 
-mfut_stream *mfi_current_stream(mfut_device *device);
+/* The program may have destroyed such a stream, so nothing more goes onto it. */
+static inline bool is_given_back(const mfut_stream *stream)
+{
+    return stream->role == STREAM_ADOPTED && (stream->adoptions == 0 || !stream->started);
+}
 
-/* The least busy of a device's pool, or its default stream if there is no memory. */
-mfut_stream *mfi_pooled_stream(mfut_device *device);
+static inline bool takes_work(const mfut_stream *stream)
+{
+    return stream->started && !is_given_back(stream);
+}
 
-/* Makes a stream from the pool current until mfi_streams_leave, unless this frame already has, and
- * gives what is current. *frame is NULL at first. */
-mfut_stream *mfi_streams_enter(mfut_device *device, void **frame);
-void mfi_streams_leave(void *frame);
+static inline bool may_be_held(const mfut_stream *stream)
+{
+    return stream->next_number - stream->unfinished < stream->held_until;
+}
+
+/* The stream's next work, and the program's kernels before that, may wait for a future. */
+static inline void note_held(mfut_stream *stream)
+{
+    stream->held_until = stream->next_number + 1;
+}
 
 #endif

@@ -1,6 +1,7 @@
 #include "device/tensor.h"
 
 #include "device/admission.h"
+#include "device/lifecycle.h"
 
 #include <inttypes.h>
 
@@ -35,19 +36,66 @@ static int measure(const char *call, DLDataType type, int ndim, const int64_t sh
     return 0;
 }
 
+static void delete_foreign(struct embedded_callback *callback)
+{
+    mfut_tensor *t = container_of(callback, mfut_tensor, deletion);
+    t->delete_foreign(t->foreign);
+    free(t);
+}
+
+/* If no mark can be made, the memory is never used again. */
+void mfi_use_keep_memory(struct use *use)
+{
+    struct work *work = NULL;
+    list_remove(&use->stream->declared_uses, &use->declared);
+    if (!takes_work(use->stream))
+        return;
+    if (mfi_work_begin("mfut_tensor_release", use->stream, 1, &work) != 0) {
+        use->tensor->counted.references++;
+        return;
+    }
+    work_keep(work, &use->tensor->counted);
+    (void)mfi_work_commit(work, 0);
+}
+
+static void destroy(struct counted *counted)
+{
+    mfut_tensor *t = container_of(counted, mfut_tensor, counted);
+    for (struct use *use = t->uses; use; use = use->next)
+        if (node_is_listed(&use->declared))
+            mfi_use_keep_memory(use);
+    if (counted->references > 0)
+        return;
+    for (struct use *use; (use = t->uses); free(use)) {
+        t->uses = use->next;
+        mfi_work_release(use->last);
+        mfi_inputs_release(use->inputs);
+    }
+    mfi_work_release(t->writer);
+    outcome_drop(&t->failure);
+    mfi_block_put(t->block);
+    t->device->tensors--;
+    t->deletion.run = delete_foreign;
+    if (t->delete_foreign)
+        mfi_callback_schedule(&t->deletion);
+    else
+        free(t);
+}
+
 int mfi_tensor_new(const char *call, mfut_device *device, DLDataType type, int ndim,
                    const int64_t shape[], mfut_tensor **t)
 {
     size_t size = 0;
     int code = measure(call, type, ndim, shape, &size);
     if (!code)
-        code = mfi_ensure_throttle(call, device);
+        code = mfi_device_start(call, device);
     if (code)
         return code;
     mfut_tensor *made = malloc(sizeof *made);
     if (!made)
         return fail_nomem(call);
-    *made = (mfut_tensor){.references = 1, .device = device, .size = size};
+    *made = (mfut_tensor){.counted = {1, destroy}, .device = device, .size = size};
+    device->tensors++;
     made->view = (DLTensor){.device = {(DLDeviceType)device->backend->dlpack_type, device->index},
                             .ndim = ndim,
                             .dtype = type,
@@ -66,7 +114,7 @@ int mfi_tensor_like(const char *call, mfut_device *device, const DLTensor *model
     if (!code)
         code = mfi_block_get(call, device, made->size, false, deferral, &made->block);
     if (code) {
-        free(made);
+        tensor_release(made);
         return code;
     }
     made->view.data = made->block->memory;
@@ -74,184 +122,12 @@ int mfi_tensor_like(const char *call, mfut_device *device, const DLTensor *model
     return 0;
 }
 
-static void delete_foreign(struct embedded_callback *hook)
-{
-    mfut_tensor *t = container_of(hook, mfut_tensor, deletion);
-    t->foreign->deleter(t->foreign);
-    free(t);
-}
-
-/* A mark on each stream that the program has used it on keeps it for a last while. If one cannot be
- * made, its memory is never used again. */
-static void keep_for_own_kernels(mfut_tensor *t)
-{
-    for (struct use *use = t->uses; use; use = use->next) {
-        struct work *work = NULL;
-        if (!use->declared || !use->stream->started)
-            continue;
-        use->declared = false;
-        t->references++;
-        if (mfi_work_begin("mfut_tensor_release", use->stream, 1, &work) != 0)
-            continue;
-        work->tensors[work->tensor_count++] = t;
-        (void)mfi_work_commit(work, 0);
-    }
-}
-
-void mfi_tensor_release(mfut_tensor *t)
-{
-    if (!t || --t->references > 0)
-        return;
-    keep_for_own_kernels(t);
-    if (t->references > 0)
-        return;
-    for (struct use *use; (use = t->uses); free(use)) {
-        t->uses = use->next;
-        mfi_work_release(use->last);
-    }
-    mfi_work_release(t->writer);
-    mfi_block_put(t->block);
-    if (t->foreign && t->foreign->deleter) {
-        t->deletion.run = delete_foreign;
-        mfi_callback_schedule(&t->deletion);
-    } else {
-        free(t);
-    }
-}
-
-static struct use *use_on(mfut_tensor *t, mfut_stream *stream)
-{
-    struct use *use = t->uses;
-    while (use && use->stream != stream)
-        use = use->next;
-    if (!use && (use = malloc(sizeof *use))) {
-        *use = (struct use){.next = t->uses, .stream = stream};
-        t->uses = use;
-    }
-    return use;
-}
-
-static void replace_work(struct work **place, struct work *work)
-{
-    work_retain(work);
-    mfi_work_release(*place);
-    *place = work;
-}
-
-/* Puts an event behind the kernels that the program has declared. */
-static int close_use(const char *call, mfut_tensor *t, struct use *use)
-{
-    struct work *work = NULL;
-    if (!use->stream->started) { /* the library has stopped since, and waited for them */
-        use->open = use->open_writes = false;
-        return 0;
-    }
-    int code = mfi_work_begin(call, use->stream, 1, &work);
-    if (code)
-        return code;
-    if (use->open_writes) {
-        work->answers_from = use->opened_at;
-        mfi_work_inherit(work, t->writer);
-    }
-    code = mfi_work_commit(work, 0);
-    if (code)
-        return code;
-    replace_work(&use->last, work);
-    if (use->open_writes)
-        replace_work(&t->writer, work);
-    use->open = use->open_writes = false;
-    return 0;
-}
-
-/* Declarations on one stream add up, so a new one need not close its own. */
-static int order_access(const char *call, mfut_tensor *t, mfut_stream *stream, bool writes,
-                        bool declares)
-{
-    int code = use_on(t, stream) ? 0 : fail_nomem(call);
-    for (struct use *use = t->uses; use && !code; use = use->next) {
-        bool conflicts =
-            use->stream == stream ? use->open_writes && !declares : use->open_writes || writes;
-        if (use->open && conflicts)
-            code = close_use(call, t, use);
-        if (!code && writes)
-            code = mfi_stream_follow(call, stream, use->last);
-    }
-    return code ? code : mfi_stream_follow(call, stream, t->writer);
-}
-
-int mfi_work_access(struct work *work, mfut_tensor *t, enum access access)
-{
-    int code = order_access(work->call, t, work->stream, access != ACCESS_READ, false);
-    if (code)
-        return code;
-    if (access == ACCESS_READ)
-        mfi_work_inherit(work, t->writer);
-    work->tensors[work->tensor_count++] = t;
-    t->references++;
-    return 0;
-}
-
-void mfi_work_record_access(struct work *work, mfut_tensor *t, enum access access)
-{
-    struct use *use = t->uses;
-    while (use->stream != work->stream)
-        use = use->next;
-    replace_work(&use->last, work);
-    if (access != ACCESS_READ)
-        replace_work(&t->writer, work);
-}
-
-int mfi_tensor_declare(const char *call, mfut_tensor *t, mfut_stream *stream, bool writes)
-{
-    if (stream->device != t->device)
-        return fail(MFUT_ERR_ARG, "%s: the tensor is on %s but the stream is on %s", call,
-                    t->device->name, stream->device->name);
-    int code = mfi_ensure_throttle(call, t->device);
-    if (!code)
-        code = mfi_stream_start(call, stream);
-    if (!code)
-        code = order_access(call, t, stream, writes, true);
-    struct use *use = code ? NULL : use_on(t, stream);
-    if (!use)
-        return code;
-    if (writes && !use->open_writes)
-        use->opened_at = stream->next_number;
-    use->open = use->declared = true;
-    use->open_writes |= writes;
-    mfi_note_use_by_launch(stream);
-    return 0;
-}
-
-static int declare(const char *call, mfut_tensor *t, mfut_stream *stream, bool writes,
-                   DLTensor *view)
-{
-    if (!t || !stream)
-        return fail_null(call, t ? "the stream" : "the tensor");
-    struct dispatch_frame deferral;
-    mfi_devices_lock(&deferral);
-    int code = mfi_tensor_declare(call, t, stream, writes);
-    if (!code && view)
-        *view = t->view;
-    mfi_devices_unlock(&deferral);
-    return code;
-}
-
-int mfut_tensor_use(mfut_tensor *t, mfut_stream *stream, DLTensor *view)
-{
-    return declare(__func__, t, stream, true, view);
-}
-
-int mfut_tensor_use_readonly(mfut_tensor *t, mfut_stream *stream, DLTensor *view)
-{
-    return declare(__func__, t, stream, false, view);
-}
-
 mfut_tensor *mfut_tensor_retain(mfut_tensor *t)
 {
     if (t) {
         struct dispatch_frame deferral;
         mfi_devices_lock(&deferral);
-        t->references++;
+        t->counted.references++;
         mfi_devices_unlock(&deferral);
     }
     return t;
@@ -262,7 +138,7 @@ void mfut_tensor_release(mfut_tensor *t)
     if (t) {
         struct dispatch_frame deferral;
         mfi_devices_lock(&deferral);
-        mfi_tensor_release(t);
+        tensor_release(t);
         mfi_devices_unlock(&deferral);
     }
 }

@@ -1,32 +1,44 @@
-/* Tensors, and the order of the works that use them. Functions here are called under the lock. */
+/* Tensors, and their memory. */
 #ifndef MFUT_DEVICE_TENSOR_H
 #define MFUT_DEVICE_TENSOR_H
 
 #include "device/work.h"
 
-enum access { ACCESS_READ, ACCESS_OVERWRITE };
-
 /* What one stream has done with a tensor. The program's own kernels come after the call that
  * declares them, so their event can be recorded only when the tensor is next needed. */
 struct use {
     struct use *next;
+    mfut_tensor *tensor;
     mfut_stream *stream;
-    struct work *last;      /* with a reference; or NULL */
-    bool open, open_writes; /* kernels were declared, and no event is behind them yet */
-    uint64_t opened_at;     /* the number of the stream's next work then */
-    bool declared; /* ever: the memory must outlast all that the stream has at its release */
+    struct work *last;            /* with a reference; or NULL */
+    bool open, open_writes;       /* kernels were declared, and no event is behind them yet */
+    uint64_t opened_at;           /* the number of the stream's next work then */
+    struct kernel_inputs *inputs; /* of those that write, with a reference; or NULL */
+    size_t loans, writing_loans;  /* each keeps it open */
+    /* In the stream's declared_uses, if kernels ever were declared. The memory must then outlast
+     * all that the stream has at the tensor's release. */
+    struct node declared;
+};
+
+/* A write that goes onto a stream only when it can run, or when another access has to follow it. */
+struct pending_write {
+    int (*start)(struct pending_write *write);
 };
 
 struct mfut_tensor {
-    size_t references;
+    struct counted counted;
     mfut_device *device;
     DLTensor view;
     int64_t shape[MFUT_MAX_DIMS];
     size_t size;
-    struct block *block;      /* its memory; or else */
-    DLManagedTensor *foreign; /* another library's */
+    bool is_readonly;
+    struct block *block;                   /* its memory; or else another library's, */
+    void (*delete_foreign)(void *foreign); /* which this frees, as a callback */
+    void *foreign;
     struct use *uses;
-    struct work *writer; /* the last, with a reference; or NULL */
+    struct work *writer;           /* the last, with a reference; or NULL */
+    struct outcome failure;        /* of a later write that never became a work */
+    struct pending_write *pending; /* later than those; or NULL */
     struct embedded_callback deletion;
 };
 
@@ -39,27 +51,13 @@ int mfi_tensor_like(const char *call, mfut_device *device, const DLTensor *model
                     struct dispatch_frame *deferral, mfut_tensor **t);
 
 /* The tensor may be NULL. */
-void mfi_tensor_release(mfut_tensor *t);
+static inline void tensor_release(mfut_tensor *t)
+{
+    if (t)
+        counted_release(&t->counted);
+}
 
-/* Makes a work's stream wait for what the access conflicts with, and has the work keep the tensor.
- */
-int mfi_work_access(struct work *work, mfut_tensor *t, enum access access);
-
-/* After a commit that succeeded: later accesses must heed this one. */
-void mfi_work_record_access(struct work *work, mfut_tensor *t, enum access access);
-
-/* As mfut_tensor_use. */
-int mfi_tensor_declare(const char *call, mfut_tensor *t, mfut_stream *stream, bool writes);
-
-/* transfer.c */
-
-/* As mfut_tensor_read, on a given stream. It may let go of the lock. */
-int mfi_tensor_read(const char *call, mfut_tensor *t, mfut_stream *stream,
-                    struct dispatch_frame *deferral, mfut_future **bytes);
-
-/* Commits a work, which has failed if `code` says so, as one that overwrites t. If there is a block
- * on the host, the work keeps it and copies from it. `f` may be NULL for no future. */
-int mfi_work_fill(struct work *work, int code, mfut_tensor *t, struct block *block,
-                  mfut_future **f);
+/* Has a mark keep the tensor for all that the use's stream has so far. */
+void mfi_use_keep_memory(struct use *use);
 
 #endif

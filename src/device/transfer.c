@@ -1,19 +1,28 @@
-/* Copies to, from and between devices. Whatever passes through the host does so in a block of its
- * own, so that the program's memory is free again when a call returns. */
-#include "device/admission.h"
-#include "device/tensor.h"
+#include "device/transfer.h"
 
-int mfi_work_fill(struct work *work, int code, mfut_tensor *t, struct block *block, mfut_future **f)
+#include "device/access.h"
+#include "device/admission.h"
+#include "device/current.h"
+#include "device/host_call.h"
+#include "device/lifecycle.h"
+
+/* Commits a work, which has failed if `code` says so, as one that overwrites t. If there is a block
+ * on the host, the work keeps it and copies from it. */
+static int fill(struct work *work, int code, mfut_tensor *t, struct block *block)
 {
     if (block)
         work_keep_block(work, block);
     if (!code)
-        code = mfi_work_access(work, t, ACCESS_OVERWRITE);
+        code = mfi_work_access(work, t, ACCESS_WRITE);
     if (!code && block)
         code = mfi_work_copy(work, MFUT_HOST_TO_DEVICE, t->view.data, block->memory, t->size);
-    code = f ? mfi_work_commit_with_future(work, code, f) : mfi_work_commit(work, code);
+    bool has_begun = !code;
+    code = mfi_work_commit(work, code);
     if (!code)
-        mfi_work_record_access(work, t, ACCESS_OVERWRITE);
+        mfi_work_record_access(work, t, ACCESS_WRITE);
+    else if (has_begun)
+        mfi_tensor_fail(
+            t, outcome_of_literal(code, "a call that was to write the tensor failed halfway"));
     return code;
 }
 
@@ -26,11 +35,12 @@ static int upload(const char *call, mfut_tensor *t, const void *host_data,
     if (code)
         return code;
     mfi_devices_unlock(deferral);
-    memcpy(block->memory, host_data, t->size);
+    if (t->size > 0)
+        memcpy(block->memory, host_data, t->size);
     mfi_devices_lock(deferral);
     code = mfi_work_admit(call, mfi_current_stream(t->device), 1, deferral, &work);
     if (!code)
-        return mfi_work_fill(work, 0, t, block, NULL);
+        return fill(work, 0, t, block);
     mfi_block_put(block);
     return code;
 }
@@ -39,7 +49,7 @@ static int upload(const char *call, mfut_tensor *t, const void *host_data,
 static int conclude(int code, mfut_tensor *made, struct dispatch_frame *deferral, mfut_tensor **t)
 {
     if (code)
-        mfi_tensor_release(made);
+        tensor_release(made);
     else
         *t = made;
     mfi_devices_unlock(deferral);
@@ -67,6 +77,19 @@ int mfut_tensor_create(mfut_device *device, DLDataType type, int ndim, const int
         code = upload(__func__, made, host_data, &deferral);
     }
     return conclude(code, made, &deferral, t);
+}
+
+int mfut_tensor_write(mfut_tensor *t, const void *host_data)
+{
+    if (!t || (!host_data && t->size > 0))
+        return fail_null(__func__, t ? "the data" : "the tensor");
+    struct dispatch_frame deferral;
+    mfi_devices_lock(&deferral);
+    int code = mfi_device_start(__func__, t->device);
+    if (!code)
+        code = upload(__func__, t, host_data, &deferral);
+    mfi_devices_unlock(&deferral);
+    return code;
 }
 
 /* Adds to a work the reading of t into a block on the host. */
@@ -115,7 +138,7 @@ static int copy_within(struct work *work, mfut_tensor *from, mfut_tensor *to)
     int code = mfi_work_access(work, from, ACCESS_READ);
     if (!code)
         code = mfi_work_copy(work, MFUT_DEVICE_TO_DEVICE, to->view.data, from->view.data, to->size);
-    code = mfi_work_fill(work, code, to, NULL, NULL);
+    code = fill(work, code, to, NULL);
     if (!code)
         mfi_work_record_access(work, from, ACCESS_READ);
     return code;
@@ -141,7 +164,7 @@ static int copy_across(struct work *work, mfut_tensor *from, mfut_tensor *to,
         mfi_work_record_access(reading, from, ACCESS_READ);
         code = mfi_work_follow_foreign(work, reading);
     }
-    return mfi_work_fill(work, code, to, block, NULL);
+    return fill(work, code, to, block);
 }
 
 int mfut_tensor_to(mfut_tensor *t, mfut_device *device, mfut_tensor **out)
@@ -158,7 +181,7 @@ int mfut_tensor_to(mfut_tensor *t, mfut_device *device, mfut_tensor **out)
     struct work *work = NULL;
     struct dispatch_frame deferral;
     mfi_devices_lock(&deferral);
-    int code = mfi_ensure_throttle(__func__, t->device);
+    int code = mfi_device_start(__func__, t->device);
     if (!code)
         code = mfi_work_admit(__func__, mfi_current_stream(device), 2, &deferral, &work);
     if (code)

@@ -1,7 +1,9 @@
 /* Tensors as the value of a future, and the hooks through which the core heeds their events. */
 #include "compose/pending_work.h"
-#include "device/admission.h"
-#include "device/tensor.h"
+#include "device/access.h"
+#include "device/current.h"
+#include "device/lifecycle.h"
+#include "device/transfer.h"
 #include "future/read.h"
 #include "future/set.h"
 
@@ -30,7 +32,7 @@ static void follow_marks(const struct bundle *bundle, void **frame)
         mfut_device *device = mark->stream->device;
         mfut_stream *stream = frame ? mfi_streams_enter(device, frame) : mfi_current_stream(device);
         if (mfi_stream_follow("a wait", stream, mark) == 0 && frame && !mark->finished)
-            (void)mfi_mark("a callback", stream, NULL, NULL);
+            (void)mfi_mark("a callback", stream, NULL);
     }
     mfi_devices_unlock(&deferral);
 }
@@ -78,7 +80,7 @@ static void free_bundle(void *pointer)
     struct dispatch_frame deferral;
     mfi_devices_lock(&deferral);
     for (size_t i = 0; i < bundle->count; i++)
-        mfi_tensor_release(bundle->tensors[i]);
+        tensor_release(bundle->tensors[i]);
     for (size_t i = 0; i < bundle->mark_count; i++) {
         mfi_work_release(bundle->marks[i]);
         mfut_release(bundle->futures[i]);
@@ -100,7 +102,7 @@ static bool is_marked(const struct bundle *bundle, const mfut_device *device)
 static int mark_device(const char *call, struct bundle *bundle, mfut_device *device)
 {
     struct work *work = NULL;
-    int code = mfi_ensure_throttle(call, device);
+    int code = mfi_device_start(call, device);
     if (!code)
         code = mfi_work_begin(call, mfi_current_stream(device), bundle->count, &work);
     if (code)
@@ -108,7 +110,6 @@ static int mark_device(const char *call, struct bundle *bundle, mfut_device *dev
     for (size_t i = 0; !code && i < bundle->count; i++)
         if (bundle->tensors[i]->device == device)
             code = mfi_work_access(work, bundle->tensors[i], ACCESS_READ);
-    work->future_is_private = true;
     code = mfi_work_commit_with_future(work, code, &bundle->futures[bundle->mark_count]);
     if (!code)
         bundle->marks[bundle->mark_count++] = work_retain(work);
@@ -123,7 +124,7 @@ static int fill_bundle(const char *call, struct bundle *bundle, mfut_tensor *con
     mfi_devices_lock(&deferral);
     for (; bundle->count < count; bundle->count++) {
         bundle->tensors[bundle->count] = tensors[bundle->count];
-        tensors[bundle->count]->references++;
+        tensors[bundle->count]->counted.references++;
     }
     for (size_t i = 0; !code && i < count; i++)
         if (!is_marked(bundle, tensors[i]->device))

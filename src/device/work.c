@@ -1,14 +1,18 @@
-/* Building works. */
 #include "device/work.h"
 
-#include "device/finish.h"
+#include "device/guard.h"
+
+#include <stdio.h>
+
+struct progress_source mfi_device_source;
+size_t mfi_unfinished_works;
 
 int mfi_work_begin(const char *call, mfut_stream *stream, size_t room, struct work **work)
 {
     int code = mfi_stream_start(call, stream);
     if (code)
         return code;
-    size_t each = sizeof(struct work *) + sizeof(mfut_tensor *);
+    size_t each = sizeof(struct work *) + sizeof(struct counted *);
     struct work *made = room < PTRDIFF_MAX / 2 / each ? malloc(sizeof *made + room * each) : NULL;
     if (!made)
         return fail_nomem(call);
@@ -16,9 +20,8 @@ int mfi_work_begin(const char *call, mfut_stream *stream, size_t room, struct wo
                           .call = call,
                           .title = call,
                           .traced_from = trace_time(),
-                          .stream = stream,
-                          .answers_from = NO_WORK};
-    made->tensors = (void *)&made->sources[room];
+                          .stream = stream};
+    made->kept = (void *)&made->sources[room];
     *work = made;
     return 0;
 }
@@ -30,7 +33,7 @@ void mfi_work_release(struct work *work)
     mfut_device *device = work->stream->device;
     if (work->has_event)
         ON_DEVICE_REGARDLESS(device, device->backend->event_destroy(device->native, work->event));
-    free(work->fault.message);
+    outcome_drop(&work->failure);
     free(work);
 }
 
@@ -52,10 +55,13 @@ int mfi_work_commit(struct work *work, int code)
     int recording = mfi_work_record_event(work);
     if (recording && !code)
         code = mfi_backend_failed(work->call, stream->device, "recording an event", recording);
-    work->refused = code != 0;
+    work->is_private |= code != 0;
     work->number = stream->next_number++;
     STAILQ_INSERT_TAIL(&stream->works, work, link);
-    mfi_count_work(stream);
+    stream->unfinished++;
+    stream->device->unfinished++;
+    if (mfi_unfinished_works++ == 0)
+        mfi_source_start(&mfi_device_source);
     return code;
 }
 
@@ -69,7 +75,7 @@ FITS_IN_CELL(struct work_producer);
 static void describe_work(const struct producer *producer, struct description *description)
 {
     const struct work_producer *work = (const struct work_producer *)producer;
-    (void)snprintf(description->detail, sizeof description->detail, " of %s on %s", work->call,
+    (void)snprintf(description->detail, sizeof description->detail, " of %s on %.43s", work->call,
                    work->device->name);
 }
 
@@ -98,24 +104,100 @@ int mfi_work_commit_with_future(struct work *work, int code, mfut_future **handl
     return code;
 }
 
-int mfi_mark(const char *call, mfut_stream *stream, uint64_t *first, mfut_future **f)
+int mfi_mark(const char *call, mfut_stream *stream, mfut_future **f)
 {
     struct work *work = NULL;
     int code = mfi_work_begin(call, stream, 0, &work);
     if (code)
         return code;
-    work->answers_from = first ? *first : NO_WORK;
-    work->future_is_private = !first;
-    code = f ? mfi_work_commit_with_future(work, 0, f) : mfi_work_commit(work, 0);
-    if (first && !code)
-        *first = stream->next_number;
+    return f ? mfi_work_commit_with_future(work, 0, f) : mfi_work_commit(work, 0);
+}
+
+int mfi_mark_answering(const char *call, mfut_stream *stream, uint64_t first, mfut_future **f)
+{
+    struct work *work = NULL;
+    int code = mfi_work_begin(call, stream, 0, &work);
+    if (code)
+        return code;
+    work->answers_for = &stream->failure;
+    work->answers_from = first;
+    code = mfi_work_commit_with_future(work, 0, f);
+    if (!code)
+        work_end_declarations(work);
     return code;
 }
 
 void mfi_work_inherit(struct work *work, struct work *source)
 {
-    if (source && (!source->finished || source->fault.code))
+    if (!source)
+        return;
+    inherit_failure(&work->failure, &source->failure);
+    if (!source->finished)
         work->sources[work->source_count++] = work_retain(source);
+}
+
+/* Gives how many of the works are unfinished, and leaves just those. */
+static size_t drop_finished(struct work *works[], size_t count, struct outcome *failure)
+{
+    size_t left = 0;
+    for (size_t i = 0; i < count; i++) {
+        inherit_failure(failure, &works[i]->failure);
+        if (works[i]->finished)
+            mfi_work_release(works[i]);
+        else
+            works[left++] = works[i];
+    }
+    return left;
+}
+
+bool mfi_work_settle_sources(struct work *work)
+{
+    struct kernel_inputs *inputs = work->inputs;
+    work->source_count = drop_finished(work->sources, work->source_count, &work->failure);
+    if (inputs) {
+        inputs->count = drop_finished(inputs->writers, inputs->count, &inputs->failure);
+        inherit_failure(&work->failure, &inputs->failure);
+    }
+    return work->source_count == 0 && (!inputs || inputs->count == 0);
+}
+
+static bool make_room(struct kernel_inputs *inputs)
+{
+    if (inputs->count < inputs->capacity)
+        return true;
+    inputs->count = drop_finished(inputs->writers, inputs->count, &inputs->failure);
+    size_t capacity = 2 * inputs->count + 4;
+    struct work **writers = reallocarray(inputs->writers, capacity, sizeof(struct work *));
+    if (!writers)
+        return false;
+    inputs->writers = writers;
+    inputs->capacity = capacity;
+    return true;
+}
+
+int mfi_declare_input(const char *call, mfut_stream *stream, struct work *writer,
+                      const struct outcome *failure)
+{
+    if (!stream->declared && (stream->declared = calloc(1, sizeof *stream->declared)))
+        stream->declared->references = 1;
+    struct kernel_inputs *inputs = stream->declared;
+    if (!inputs || !make_room(inputs))
+        return fail_nomem(call);
+    inherit_failure(&inputs->failure, failure);
+    if (writer)
+        inputs->writers[inputs->count++] = work_retain(writer);
+    return 0;
+}
+
+void mfi_inputs_release(struct kernel_inputs *inputs)
+{
+    if (!inputs || --inputs->references > 0)
+        return;
+    for (size_t i = 0; i < inputs->count; i++)
+        mfi_work_release(inputs->writers[i]);
+    outcome_drop(&inputs->failure);
+    free(inputs->writers);
+    free(inputs);
 }
 
 int mfi_stream_follow(const char *call, mfut_stream *stream, const struct work *work)
@@ -126,6 +208,8 @@ int mfi_stream_follow(const char *call, mfut_stream *stream, const struct work *
     int code = mfi_stream_start(call, stream);
     if (code)
         return code;
+    if (may_be_held(work->stream) || stream->role == STREAM_TRANSFER)
+        note_held(stream);
     ON_DEVICE(device, code,
               code = device->backend->stream_wait(device->native, stream->native, work->event));
     return code ? mfi_backend_failed(call, device, "waiting for an event", code) : 0;
@@ -141,83 +225,4 @@ int mfi_work_copy(struct work *work, mfut_copy_direction direction, void *to, co
                   code = device->backend->copy(device->native, work->stream->native, direction, to,
                                                from, size));
     return code ? mfi_backend_failed(work->call, device, "a copy", code) : 0;
-}
-
-static void call_host_function(struct work *work)
-{
-    struct host_call *host = &work->host;
-    int code = host->fn(host->arg);
-    if (code)
-        mfi_fault_set(&host->fault, code, host->what, work->stream->device);
-}
-
-static void run_on_stream(void *work)
-{
-    call_host_function(work);
-    atomic_store(&((struct work *)work)->host.running, false);
-}
-
-static void wait_for_event(mfut_device *device, void *event)
-{
-    ON_DEVICE_REGARDLESS(device, device->backend->event_wait(device->native, event));
-}
-
-static void run_behind_gate(struct errand *errand)
-{
-    struct work *work = container_of(errand, struct work, host.errand);
-    mfut_device *device = work->stream->device;
-    wait_for_event(device, work->host.event);
-    call_host_function(work);
-    ON_DEVICE_REGARDLESS(device, device->backend->gate_open(device->native, work->host.gate));
-    atomic_store(&work->host.running, false);
-    eventcount_notify(&mfi_progress_events);
-}
-
-/* With the device current. */
-static int enqueue_host_call(struct work *work)
-{
-    mfut_stream *stream = work->stream;
-    const mfut_backend *backend = stream->device->backend;
-    void *device = stream->device->native;
-    struct host_call *host = &work->host;
-    if (backend->stream_call)
-        return backend->stream_call(device, stream->native, run_on_stream, work);
-
-    int code = stream->lane ? 0 : mfi_lane_create(&stream->lane);
-    if (!code)
-        code = backend->event_record(device, stream->native, &host->event);
-    host->has_event = !code;
-    if (!code)
-        code = backend->stream_gate(device, stream->native, &host->gate);
-    if (!code) {
-        host->errand.run = run_behind_gate;
-        mfi_lane_add(stream->lane, &host->errand);
-    }
-    return code;
-}
-
-int mfi_work_call(struct work *work, const char *what, mfut_host_fn *fn, void *arg)
-{
-    int code = 0;
-    work->host.fn = fn;
-    work->host.arg = arg;
-    work->host.what = what;
-    atomic_store(&work->host.running, true);
-    ON_DEVICE(work->stream->device, code, code = enqueue_host_call(work));
-    if (!code)
-        return 0;
-    atomic_store(&work->host.running, false);
-    return mfi_backend_failed(work->call, work->stream->device, "enqueuing a host function", code);
-}
-
-static int wait_for_work(void *arg)
-{
-    const struct work *source = arg;
-    wait_for_event(source->stream->device, source->event);
-    return 0;
-}
-
-int mfi_work_follow_foreign(struct work *work, struct work *source)
-{
-    return mfi_work_call(work, "waiting for another device", wait_for_work, source);
 }

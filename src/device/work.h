@@ -1,25 +1,60 @@
 /* A work is what one call has put on a stream, with an event behind it. It keeps alive what its
  * commands use, and fails if they, or the works that it reads from, did. A mark is a work with no
- * commands. Functions here are called under the lock. */
+ * commands.
+ *
+ * A failure is one outcome that all whom it reaches share. So it is reported if nobody looks at any
+ * of them. */
 #ifndef MFUT_DEVICE_WORK_H
 #define MFUT_DEVICE_WORK_H
 
-#include "device/lane.h"
 #include "device/memory.h"
 #include "device/stream.h"
+#include "device/worker.h"
+#include "progress/source.h"
+
+#include <semaphore.h>
 
 #define NO_WORK UINT64_MAX
 
-/* A function that runs on the host in a stream's order. A work has at most one. */
+/* What a work can keep alive: a tensor. */
+struct counted {
+    size_t references;
+    void (*on_zero)(struct counted *counted);
+};
+
+static inline void counted_release(struct counted *counted)
+{
+    if (--counted->references == 0)
+        counted->on_zero(counted);
+}
+
+/* Where a stream waits for the host: for a function, or for a future. A work has at most one. */
 struct host_call {
-    struct errand errand;
     mfut_host_fn *fn;
     void *arg;
     const char *what;
-    void *event, *gate; /* if the backend only has gates */
+    struct outcome failure;
+    atomic_bool running; /* its fall publishes the failure */
+
+    /* If the backend only has gates. */
+    struct worker_task task;
+    struct node node; /* in the stream's gates; this and the next are guarded as those are */
+    bool may_open;
     bool has_event;
-    struct fault fault;
-    atomic_bool running; /* its fall publishes the fault */
+    void *event, *gate;
+
+    /* For a future. */
+    struct watcher watcher;
+    mfut_future *awaited; /* with a reference, until it has ended */
+    sem_t ended;          /* if the backend has no gates */
+};
+
+/* The writers of what the program has declared for a kernel of its own. */
+struct kernel_inputs {
+    size_t references;
+    struct outcome failure; /* of those that have finished */
+    size_t count, capacity;
+    struct work **writers; /* the others, each with a reference */
 };
 
 struct work {
@@ -30,25 +65,31 @@ struct work {
     int64_t traced_from; /* or 0 */
     mfut_stream *stream;
     uint64_t number;
-    uint64_t answers_from; /* it also fails if its stream's works from this one did; or NO_WORK */
+    const struct stream_failure *answers_for; /* it also fails with that, unless this is NULL, */
+    uint64_t answers_from;                    /* if that is of this work or a later one */
     bool has_event, finished, holds_slot;
-    bool refused;           /* the call that built it has reported a failure */
-    bool future_is_private; /* the program learns of its failure in other ways, if it cares */
+    bool is_private;    /* its failure is not the stream's: it is reported in another way */
+    bool is_own_kernel; /* its host function is the program's */
     void *event;
-    struct fault fault;
+    struct outcome failure;
     struct host_call host;
 
     /* Let go when it finishes. */
     struct block *blocks;
-    void *scratch;       /* from malloc */
-    mfut_future *future; /* which the work ends; or NULL */
-    size_t result_size;  /* if not 0, the future's value is that much of its first block */
-    size_t tensor_count, source_count;
-    mfut_tensor **tensors;
+    void *scratch;                /* from malloc */
+    mfut_future *future;          /* which the work ends; or NULL */
+    size_t result_size;           /* if not 0, the future's value is that much of its first block */
+    struct kernel_inputs *inputs; /* further sources; or NULL */
+    size_t kept_count, source_count;
+    struct counted **kept;
     struct work *sources[];
 };
 
-/* A work that has room for that many tensors, and as many sources. It must be committed. */
+/* Pending while any work is. lifecycle.c gives it its functions. */
+INTERNAL struct progress_source mfi_device_source;
+INTERNAL size_t mfi_unfinished_works;
+
+/* A work that has room to keep that many things, and for as many sources. It must be committed. */
 int mfi_work_begin(const char *call, mfut_stream *stream, size_t room, struct work **work);
 
 /* Records the work's event behind all that its stream has. A failure's reason is left for
@@ -72,35 +113,57 @@ static inline struct work *work_retain(struct work *work)
 /* The work may be NULL. */
 void mfi_work_release(struct work *work);
 
+static inline void work_keep(struct work *work, struct counted *counted)
+{
+    counted->references++;
+    work->kept[work->kept_count++] = counted;
+}
+
 static inline void work_keep_block(struct work *work, struct block *block)
 {
     block->next = work->blocks;
     work->blocks = block;
 }
 
+/* The first failure stands. */
+static inline void inherit_failure(struct outcome *heir, const struct outcome *source)
+{
+    if (!heir->code && source->code)
+        *heir = outcome_share(source);
+}
+
 /* The work fails if `source`, which may be NULL, does. */
 void mfi_work_inherit(struct work *work, struct work *source);
+
+/* Takes in what is known by now of the failures that the work inherits. Tells whether that is all.
+ */
+bool mfi_work_settle_sources(struct work *work);
+
+/* The stream's next kernel of the program's own fails as `writer`, which may be NULL, does, or with
+ * `failure`, which may be a success. */
+int mfi_declare_input(const char *call, mfut_stream *stream, struct work *writer,
+                      const struct outcome *failure);
+
+/* The inputs may be NULL. */
+void mfi_inputs_release(struct kernel_inputs *inputs);
+
+/* The kernel that the program has declared on the work's stream is this work, or lies before it. */
+static inline void work_end_declarations(struct work *work)
+{
+    work->inputs = work->stream->declared;
+    work->stream->declared = NULL;
+}
 
 /* Makes a stream wait for a work of the same device, which may be NULL. */
 int mfi_stream_follow(const char *call, mfut_stream *stream, const struct work *work);
 
 int mfi_work_copy(struct work *work, mfut_copy_direction direction, void *to, const void *from,
                   size_t size);
-int mfi_work_call(struct work *work, const char *what, mfut_host_fn *fn, void *arg);
 
-/* Makes the work's stream wait for one of its sources, on any device. It uses the work's host call.
- */
-int mfi_work_follow_foreign(struct work *work, struct work *source);
+/* Commits a mark, which gets a future if `f` is not NULL. */
+int mfi_mark(const char *call, mfut_stream *stream, mfut_future **f);
 
-/* Commits a mark. If `first` is not NULL it answers for the works from there, and moves that on. If
- * `f` is not NULL it gets a future. */
-int mfi_mark(const char *call, mfut_stream *stream, uint64_t *first, mfut_future **f);
-
-/* Finishes the works of a device that are over. Tells whether there were any. */
-bool mfi_finish_works(mfut_device *device);
-
-/* Lets go of the lock, and drives progress until some work of the device has finished. False, at
- * once, if there is none or this thread cannot wait. */
-bool mfi_await_any_work(mfut_device *device, struct dispatch_frame *deferral);
+/* The same for one that fails if the stream's works from number `first` on did. */
+int mfi_mark_answering(const char *call, mfut_stream *stream, uint64_t first, mfut_future **f);
 
 #endif

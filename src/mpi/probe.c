@@ -210,3 +210,13 @@ int mfut_probe_recv(int source, int tag, MPI_Comm comm, mfut_future **f)
     static const struct probe_use use = {"mfut_probe_recv", "of any size from", take_as_it_is};
     return mfi_probe_start(&use, source, tag, comm, f);
 }
+
+int mfi_check_destination(const char *call, int dest, int tag, MPI_Comm comm)
+{
+    MPI_Request request = MPI_REQUEST_NULL;
+    int error = PMPI_Send_init(NULL, 0, MPI_BYTE, dest, tag, comm, &request);
+    if (request == MPI_REQUEST_NULL)
+        return mfi_fail_mpi(call, "MPI_Send_init", error_of_call(error, true));
+    PMPI_Request_free(&request);
+    return 0;
+}

@@ -20,7 +20,8 @@ struct probe_use {
 int mfi_probe_start(const struct probe_use *use, int source, int tag, MPI_Comm comm,
                     mfut_future **f);
 
-/* Has MPI check the arguments of a receive. */
+/* Has MPI check the arguments of a receive, and of a send that will start later. */
 int mfi_check_envelope(const char *call, int source, int tag, MPI_Comm comm);
+int mfi_check_destination(const char *call, int dest, int tag, MPI_Comm comm);
 
 #endif

@@ -181,17 +181,6 @@ static void free_send(struct producer *producer)
     free(container_of(producer, struct outcome_send, pattern.pollable.producer));
 }
 
-/* The send itself may come much later. */
-static int check_envelope(const char *call, int dest, int tag, MPI_Comm comm)
-{
-    MPI_Request request = MPI_REQUEST_NULL;
-    int error = PMPI_Send_init(NULL, 0, MPI_BYTE, dest, tag, comm, &request);
-    if (request == MPI_REQUEST_NULL)
-        return mfi_fail_mpi(call, "MPI_Send_init", error_of_call(error, true));
-    PMPI_Request_free(&request);
-    return 0;
-}
-
 int mfut_send_future(mfut_future *value, int dest, int tag, MPI_Comm comm, mfut_future **sent)
 {
     static const struct pattern_type type = {
@@ -201,7 +190,7 @@ int mfut_send_future(mfut_future *value, int dest, int tag, MPI_Comm comm, mfut_
     if (!code)
         code = check_room_for_requests(__func__, 1);
     if (!code)
-        code = check_envelope(__func__, dest, tag, comm);
+        code = mfi_check_destination(__func__, dest, tag, comm);
     if (!code)
         code = mfi_comm_retain(__func__, comm, &comm_ref);
     struct outcome_send *send = code ? NULL : heap_alloc(sizeof *send);

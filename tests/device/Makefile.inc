@@ -1,5 +1,5 @@
 if WITH_DEVICE
-SUITES += tests/device/backends tests/device/conformance
+SUITES += tests/device/backends tests/device/conformance tests/device/rules
 TESTS += tests/device/each_backend.test
 if HAVE_CHECK
 check_LTLIBRARIES += tests/device/libfixtures.la tests/device/libmock.la tests/device/plugin.la
@@ -17,7 +17,7 @@ tests_device_libfixtures_la_LDFLAGS =
 # has other names, or a static link would take it for the library's.
 tests_device_libmock_la_SOURCES = \
 	src/device/backends/cpu.c \
-	src/device/lane.c \
+	src/device/worker.c \
 	tests/device/mock.c \
 	tests/device/mock.h
 tests_device_libmock_la_CPPFLAGS = $(LIBRARY_CPPFLAGS) \
@@ -33,6 +33,13 @@ tests_device_plugin_la_LDFLAGS = -module -avoid-version -rpath $(abs_builddir) \
 DEVICE_FIXTURE_LIBS = tests/device/libfixtures.la $(SUITE_LIBS) libmfut-device.la $(MFUT_LIBS)
 tests_device_backends_LDADD = tests/device/libmock.la $(DEVICE_FIXTURE_LIBS)
 tests_device_conformance_LDADD = $(DEVICE_FIXTURE_LIBS)
+tests_device_rules_SOURCES = \
+	tests/device/random_programs.c \
+	tests/device/rules.c \
+	tests/device/rules.h \
+	tests/device/rules_of_streams.c \
+	tests/device/rules_of_tensors.c
+tests_device_rules_LDADD = $(DEVICE_FIXTURE_LIBS)
 
 .PHONY: clean-pocl-cache
 clean-local: clean-pocl-cache

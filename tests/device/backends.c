@@ -49,7 +49,7 @@ START_TEST(mismatched_tables_are_refused)
     int count = 0;
     assert_table_refused(struct_size = 16, "struct_size");
     assert_table_refused(abi++, "ABI");
-    assert_table_refused(flags = 2, "flags");
+    assert_table_refused(flags = 4, "flags");
     assert_table_refused(name = "a:b", "name");
     assert_table_refused(name = NULL, "name");
     assert_table_refused(stream_wait = NULL, "stream_wait");
@@ -176,6 +176,18 @@ START_TEST(unknown_devices_are_named)
         assert_fails(mfut_device_get(names[i], &device), MFUT_ERR_NOT_FOUND, names[i]);
         ck_assert_ptr_null(device);
     }
+}
+END_TEST
+
+START_TEST(ranks_of_a_node_take_its_devices_in_turn)
+{
+    setenv("OMPI_COMM_WORLD_LOCAL_RANK", "5", 1);
+    ck_assert_ptr_eq(device_named("mock:local"), device_named("mock:1"));
+    ck_assert_ptr_eq(device_named("cpu:local"), device_named("cpu"));
+    setenv("OMPI_COMM_WORLD_LOCAL_RANK", "2", 1);
+    ck_assert_ptr_eq(device_named("mock:local"), device_named("mock:0"));
+    unsetenv("OMPI_COMM_WORLD_LOCAL_RANK");
+    ck_assert_ptr_eq(device_named("mock:local"), device_named("mock:0"));
 }
 END_TEST
 
@@ -344,6 +356,34 @@ static int run_pipeline(mfut_device *first, mfut_device *second, float *value)
     return code;
 }
 
+/* Doubles a tensor whose receive is pending, and then sends the message. */
+static int run_exchange(mfut_device *first, mfut_device *second, float *value)
+{
+    mfut_tensor *t[3] = {0};
+    mfut_future *received = NULL, *read = NULL;
+    int code = mfut_tensor_create(first, FLOAT32, 0, NULL, NULL, &t[0]);
+    if (!code)
+        code = mfut_tensor_create(second, FLOAT32, 0, NULL, NULL, &t[1]);
+    if (!code)
+        code = mfut_tensor_write(t[1], value);
+    if (!code)
+        code = mfut_tensor_irecv(t[0], 0, 0, MPI_COMM_SELF, &received);
+    if (!code)
+        code = mfut_tensor_op("add", (mfut_tensor *[]){t[0], t[0]}, 2, &t[2]);
+    if (!code)
+        code = mfut_tensor_read(t[2], &read);
+    if (!code)
+        code = mfut_tensor_isend(t[1], 0, 0, MPI_COMM_SELF, NULL);
+    if (!code)
+        code = mfut_get(read, value, sizeof *value);
+    mock.fail_in = 0;
+    mfut_release(read);
+    mfut_release(received);
+    for (int i = 0; i < 3; i++)
+        mfut_tensor_release(t[i]);
+    return code == MFUT_ERR_TYPE ? MFUT_ERR_DEVICE : code; /* the send's work failed */
+}
+
 START_TEST(each_call_of_a_backend_may_fail)
 {
     mfut_device *first = device_named("mock:0");
@@ -353,7 +393,7 @@ START_TEST(each_call_of_a_backend_may_fail)
     while (code == MFUT_ERR_DEVICE) {
         float value = 21;
         mock.fail_in = ++turn;
-        code = run_pipeline(first, second, &value);
+        code = (_i ? run_exchange : run_pipeline)(first, second, &value);
         ck_assert(code || value == 42);
         assert_ok(mfut_finalize());
         ck_assert_msg(mock.blocks == 0 && mock.streams == 0 && mock.events == 0,
@@ -508,7 +548,7 @@ START_TEST(null_arguments_of_tensors_are_named)
     assert_null_named(mfut_tensor_read(NULL, NULL), "the tensor");
     assert_null_named(mfut_tensor_use(x, NULL, NULL), "the stream");
     assert_null_named(mfut_tensor_op("relu", &x, 1, NULL), "the place for the output");
-    assert_null_named(mfut_tensor_to_dlpack(x, NULL, &managed), "the stream");
+    assert_null_named(mfut_tensor_to_dlpack(NULL, stream, &managed), "the tensor");
     assert_null_named(mfut_tensor_to_dlpack(x, stream, NULL), "the place for the DLPack tensor");
     assert_null_named(mfut_tensor_from_dlpack(NULL, stream, &out), "the DLPack tensor");
     assert_null_named(mfut_tensors(NULL, NULL, NULL), "the future");
@@ -641,7 +681,8 @@ void add_tests(TCase *tests)
     tcase_add_test(tests, tensors_and_bytes_are_different_kinds);
     tcase_add_loop_test(tests, orderings_break_without_event_waits, 0, ordering_count);
     tcase_add_test(tests, kernel_that_cannot_be_enqueued_fails_only_its_call);
-    tcase_add_test(tests, each_call_of_a_backend_may_fail);
+    tcase_add_loop_test(tests, each_call_of_a_backend_may_fail, 0, 2);
+    tcase_add_test(tests, ranks_of_a_node_take_its_devices_in_turn);
     tcase_add_test(tests, copy_whose_event_fails_keeps_its_memory);
     tcase_add_test(tests, callback_goes_over_the_limit_if_the_slots_wait_for_it);
     tcase_add_test(tests, device_that_cannot_be_activated_fails_each_call_and_then_recovers);

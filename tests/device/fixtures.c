@@ -101,6 +101,13 @@ bool holds_ramp(mfut_tensor *t, float first, float step)
     return gives_ramp(read, first, step);
 }
 
+int code_of_read(mfut_tensor *t)
+{
+    mfut_future *read = NULL;
+    int code = mfut_tensor_read(t, &read);
+    return code ? code : finish(read);
+}
+
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 static pthread_cond_t changed = PTHREAD_COND_INITIALIZER;
 static bool holding; /* guarded by the mutex */

@@ -32,6 +32,9 @@ mfut_future *future_of(mfut_tensor *t);
 bool gives_ramp(mfut_future *read, float first, float step);
 bool holds_ramp(mfut_tensor *t, float first, float step);
 
+/* Reads a tensor, and waits. */
+int code_of_read(mfut_tensor *t);
+
 /* Holds streams back until let_go. */
 void hold(mfut_stream *stream);
 void let_go(void);

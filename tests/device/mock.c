@@ -177,5 +177,6 @@ const mfut_backend *mfut_backend_plugin(void)
 {
     static mfut_backend table;
     table = mock_table("plugin");
+    table.struct_size = offsetof(mfut_backend, memory_check); /* as in the header of 0.1.0 */
     return &table;
 }

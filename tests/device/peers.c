@@ -313,10 +313,11 @@ START_TEST(cancelled_receive_leaves_the_tensor_and_the_next_message)
 }
 END_TEST
 
-START_TEST(failed_work_sends_nothing)
+START_TEST(failed_work_sends_an_empty_message)
 {
     use_device(_i);
     if (world_rank == PEER) {
+        assert_plain_receive(0, 0);
         assert_plain_receive(60, SMALL);
         return;
     }
@@ -353,9 +354,7 @@ START_TEST(misuse_gives_a_code_and_its_cause)
     mfut_tensor *t = new_tensor(0, SMALL);
     assert_fails(mfut_tensor_irecv(t, world_size, DATA, comm, &f), MFUT_ERR_MPI, "rank");
     ck_assert_ptr_null(f);
-    /* MPI sees a send only when it starts. */
-    assert_ok(mfut_tensor_isend(t, world_size, DATA, comm, &f));
-    assert_failure_and_release(f, MFUT_ERR_MPI, "rank");
+    assert_fails(mfut_tensor_isend(t, world_size, DATA, comm, &f), MFUT_ERR_MPI, "rank");
     mfut_tensor_release(t);
     MPI_Comm_free(&comm);
 }
@@ -562,7 +561,7 @@ void add_tests(TCase *tests)
         receive_ends_only_when_the_elements_are_on_the_device,
         short_message_fails_the_receive,
         cancelled_receive_leaves_the_tensor_and_the_next_message,
-        failed_work_sends_nothing,
+        failed_work_sends_an_empty_message,
         null_process_takes_and_gives_nothing,
         misuse_gives_a_code_and_its_cause,
         caller_gets_the_bytes_of_a_tensor_once_it_is_written,

@@ -83,7 +83,7 @@ FNR == 1 {
         complain(where "write the path of a header as it is under src/")
     else if (folder_of(path) in is_layer && !may_use[folder, folder_of(path)])
         complain(where folder " may not include " path)
-    else if (folder_of(path) == folder && module_of(path) != module && folder != "device")
+    else if (folder_of(path) == folder && module_of(path) != module)
         includes[module] = includes[module] " " module_of(path)
 }
 

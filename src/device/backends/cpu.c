@@ -1,12 +1,12 @@
 /* The host as a device. Each stream is a thread. */
 #include "device/device.h"
-#include "device/lane.h"
 #include "device/operators.h"
+#include "device/worker.h"
 
 enum { ALIGNMENT = 256 }; /* what DLPack asks for */
 
 struct event {
-    struct errand errand;
+    struct worker_task task;
     _Atomic size_t references;
     atomic_bool finished; /* raised under the mutex */
     pthread_mutex_t mutex;
@@ -14,7 +14,7 @@ struct event {
 };
 
 struct command {
-    struct errand errand;
+    struct worker_task task;
     void (*fn)(void *arg);
     void *arg;
     const void *from; /* with no function, it copies to `arg` */
@@ -49,21 +49,21 @@ static void free_memory(void *device, void *memory)
 static int create_stream(void *device, void **stream)
 {
     (void)device;
-    struct lane *lane = NULL;
-    int code = mfi_lane_create(&lane);
-    *stream = lane;
+    struct worker *worker = NULL;
+    int code = mfi_worker_create(&worker);
+    *stream = worker;
     return code;
 }
 
 static void destroy_stream(void *device, void *stream)
 {
     (void)device;
-    mfi_lane_destroy(stream);
+    mfi_worker_destroy(stream);
 }
 
-static void run_command(struct errand *errand)
+static void run_command(struct worker_task *task)
 {
-    struct command *command = container_of(errand, struct command, errand);
+    struct command *command = container_of(task, struct command, task);
     if (command->fn)
         command->fn(command->arg);
     else
@@ -77,8 +77,8 @@ static int enqueue(void *stream, struct command command)
     if (!queued)
         return MFUT_ERR_NOMEM;
     *queued = command;
-    queued->errand.run = run_command;
-    mfi_lane_add(stream, &queued->errand);
+    queued->task.run = run_command;
+    mfi_worker_add(stream, &queued->task);
     return 0;
 }
 
@@ -107,9 +107,9 @@ static void release_event(void *device, void *handle)
     free(event);
 }
 
-static void finish_event(struct errand *errand)
+static void finish_event(struct worker_task *task)
 {
-    struct event *event = container_of(errand, struct event, errand);
+    struct event *event = container_of(task, struct event, task);
     pthread_mutex_lock(&event->mutex);
     atomic_store(&event->finished, true);
     pthread_cond_broadcast(&event->changed);
@@ -124,12 +124,12 @@ static int record_event(void *device, void *stream, void **handle)
     struct event *event = malloc(sizeof *event);
     if (!event)
         return MFUT_ERR_NOMEM;
-    *event = (struct event){.errand.run = finish_event,
+    *event = (struct event){.task.run = finish_event,
                             .references = 2,
                             .mutex = PTHREAD_MUTEX_INITIALIZER,
                             .changed = PTHREAD_COND_INITIALIZER};
     *handle = event;
-    mfi_lane_add(stream, &event->errand);
+    mfi_worker_add(stream, &event->task);
     return 0;
 }
 

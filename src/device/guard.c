@@ -1,31 +1,7 @@
-/* The library's lock, and what surrounds each call of a backend: its device is made current, and
- * the reason for a failure is picked up. */
-#include "device/device.h"
+#include "device/guard.h"
 
 #include <stdarg.h>
 #include <stdio.h>
-
-static pthread_mutex_t mutex = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
-
-void mfi_devices_lock(struct dispatch_frame *deferral)
-{
-    defer_begin(deferral);
-    pthread_mutex_lock(&mutex);
-}
-
-bool mfi_devices_try_lock(struct dispatch_frame *deferral)
-{
-    if (pthread_mutex_trylock(&mutex) != 0)
-        return false;
-    defer_begin(deferral);
-    return true;
-}
-
-void mfi_devices_unlock(struct dispatch_frame *deferral)
-{
-    pthread_mutex_unlock(&mutex);
-    defer_end(deferral);
-}
 
 static _Thread_local char reason[REASON_SIZE];
 static _Thread_local int reason_code;
@@ -53,6 +29,13 @@ int mfi_backend_failed(const char *call, const mfut_device *device, const char *
     return fail(code, "%s: %s failed on %s: %s", call, what, device->name, why);
 }
 
+struct outcome mfi_backend_failure(const mfut_device *device, const char *what, int code)
+{
+    const char *why = mfi_take_reason(code);
+    return mfi_outcome_format(code == MFUT_ERR_PENDING ? MFUT_ERR_DEVICE : code,
+                              "%s failed on %s: %s", what, device->name, why);
+}
+
 void mfut_backend_wake(void)
 {
     eventcount_notify(&mfi_progress_events);
@@ -66,6 +49,9 @@ int mfi_device_enter(mfut_device *device, mfut_device_guard *guard)
 {
     const mfut_backend *backend = device->backend;
     *guard = (mfut_device_guard){0};
+    if (device->is_closed)
+        return mfut_backend_fail(MFUT_ERR_STATE,
+                                 "mfut_finalize has let go of that context; adopt a stream again");
     int code =
         backend->activate ? backend->activate(device->native, &guard->reserved[NATIVE_OUTER]) : 0;
     if (code)

@@ -1,0 +1,189 @@
+/* Receiving tensors. A receive that holds no stream cannot deadlock one, so its copy is enqueued
+ * only when the message has arrived, or when another access has to follow it. */
+#include "device/access.h"
+#include "device/admission.h"
+#include "device/current.h"
+#include "device/host_call.h"
+#include "device/lifecycle.h"
+#include "device/message.h"
+
+struct receive {
+    struct pending_write write;
+    struct embedded_callback cleanup;
+    struct elements elements;
+    int source;
+    mfut_tensor *tensor;  /* with a reference */
+    struct block *block;  /* the message's place, until a work has it */
+    mfut_future *arrived; /* ends as the MPI receive does, unless the message is too short */
+    mfut_future *copied;  /* NULL until the copy is on a stream */
+};
+
+static const char this_call[] = "mfut_tensor_irecv";
+
+/* The copy takes no slot: a receive that waited for one could deadlock with the peer's send. If the
+ * stream has been held, the work must keep the block until the message is over, whatever fails. */
+static int start_copy(struct pending_write *write)
+{
+    struct receive *receive = container_of(write, struct receive, write);
+    mfut_tensor *t = receive->tensor;
+    mfut_stream *stream = NULL;
+    struct work *work = NULL;
+    int code = mfi_transfer_stream(this_call, t->device, &stream);
+    if (!code)
+        code = mfi_work_begin(this_call, stream, 1, &work);
+    if (code)
+        return code;
+    t->pending = NULL;
+    code = mfi_work_access(work, t, ACCESS_WRITE);
+    if (!code)
+        code = mfi_work_hold(work, receive->arrived);
+    if (code) {
+        t->pending = write;
+        return mfi_work_commit(work, code);
+    }
+    work_keep_block(work, receive->block);
+    receive->block = NULL;
+    code = mfi_work_copy(work, MFUT_HOST_TO_DEVICE, t->view.data, work->blocks->memory, t->size);
+    code = mfi_work_commit_with_future(work, code, &receive->copied);
+    if (code)
+        mfi_tensor_fail(
+            t, outcome_of_literal(code, "a received message could not be copied to the device"));
+    else
+        mfi_work_record_access(work, t, ACCESS_WRITE);
+    return code;
+}
+
+static int check_length(mfut_future *received, mfut_future *result, void *arg)
+{
+    const struct receive *receive = arg;
+    const MPI_Status *status = outcome_status(&received->outcome);
+    int count = receive->elements.count;
+    if (!received->outcome.code && status && receive->source != MPI_PROC_NULL)
+        MPI_Get_count(status, receive->elements.type, &count);
+    if (count == receive->elements.count)
+        return mfut_set_from(result, received);
+    return fail(MFUT_ERR_TYPE,
+                "%s: the message from rank %d is shorter than the tensor's %zu bytes%s", this_call,
+                status->MPI_SOURCE, receive->tensor->size,
+                count == 0 ? ": it is empty, as it is when the sender's work has failed" : "");
+}
+
+static int end_as_receive(mfut_future *copied, mfut_future *result, void *arrived)
+{
+    (void)copied;
+    return mfut_set_from(result, arrived);
+}
+
+/* Under the lock. */
+static int follow_copy(struct receive *receive, mfut_future *result)
+{
+    mfut_tensor *t = receive->tensor;
+    const struct outcome *arrival = &receive->arrived->outcome;
+    int code = arrival->code || t->pending != &receive->write ? 0 : start_copy(&receive->write);
+    if (t->pending == &receive->write) {
+        t->pending = NULL;
+        if (arrival->code != MFUT_ERR_CANCELLED) /* which has written nothing */
+            mfi_tensor_fail(
+                t, code ? outcome_of_literal(code,
+                                             "a received message could not be copied to the device")
+                        : mfi_outcome_pass_failure(arrival));
+    }
+    if (arrival->code || (receive->block && !code)) /* the second: the source is MPI_PROC_NULL */
+        return mfut_set_from(result, receive->arrived);
+    if (!code && !receive->copied)
+        code = fail(MFUT_ERR_DEVICE, "%s: the message could not be copied to %s", this_call,
+                    t->device->name);
+    if (!code)
+        code = mfut_chain(&receive->copied, end_as_receive, receive->arrived);
+    return code ? code : mfut_set_from(result, receive->copied);
+}
+
+static int copy_to_device(mfut_future *arrived, mfut_future *result, void *receive)
+{
+    (void)arrived;
+    struct dispatch_frame deferral;
+    mfi_devices_lock(&deferral);
+    int code = follow_copy(receive, result);
+    mfi_devices_unlock(&deferral);
+    return code;
+}
+
+static void free_receive(struct embedded_callback *callback)
+{
+    struct receive *receive = container_of(callback, struct receive, cleanup);
+    struct dispatch_frame deferral;
+    mfi_devices_lock(&deferral);
+    mfut_release(receive->arrived);
+    mfut_release(receive->copied);
+    mfi_block_put(receive->block);
+    tensor_release(receive->tensor);
+    mfi_devices_unlock(&deferral);
+    free(receive);
+}
+
+/* A posted receive cannot be taken back, so all that can fail comes first: the functions hang on a
+ * promise, which is then linked to the receive. Whatever future there is frees `receive`. */
+static int prepare(struct receive *receive, struct dispatch_frame *deferral, mfut_future **promise,
+                   mfut_future **last)
+{
+    mfut_tensor *t = receive->tensor;
+    int code = mfi_device_start(this_call, t->device);
+    if (!code)
+        code = mfi_block_get(this_call, t->device, t->size, true, deferral, &receive->block);
+    if (!code)
+        code = mfi_tensor_close_accesses(this_call, t, ACCESS_WRITE);
+    if (!code)
+        code = mfut_create(promise);
+    if (!code)
+        code = mfut_then(*promise, check_length, receive, &receive->arrived);
+    if (!code)
+        code = mfut_then(receive->arrived, copy_to_device, receive, last);
+    if (receive->arrived)
+        mfi_callback_attach(code ? receive->arrived : *last, &receive->cleanup);
+    else
+        free_receive(&receive->cleanup);
+    return code;
+}
+
+int mfut_tensor_irecv(mfut_tensor *t, int source, int tag, MPI_Comm comm, mfut_future **f)
+{
+    struct elements elements;
+    clear_output(f);
+    int code = mfi_message_of(__func__, t, &elements);
+    struct receive *receive = code ? NULL : malloc(sizeof *receive);
+    if (!receive)
+        return code ? code : fail_nomem(__func__);
+    *receive = (struct receive){{start_copy},
+                                .cleanup.run = free_receive,
+                                .elements = elements,
+                                .source = source,
+                                .tensor = mfut_tensor_retain(t)};
+    mfut_future *promise = NULL;
+    mfut_future *last = NULL;
+    mfut_future *received = NULL;
+    struct dispatch_frame deferral;
+    mfi_devices_lock(&deferral);
+    code = prepare(receive, &deferral, &promise, &last);
+    if (!code) {
+        mfi_devices_unlock(&deferral); /* MPI may run the program's error handler */
+        code = mfut_irecv(receive->block->memory, elements.count, elements.type, source, tag, comm,
+                          &received);
+        mfi_devices_lock(&deferral);
+    }
+    if (!code && source != MPI_PROC_NULL) {
+        if (t->pending) /* another thread's, which is at once overwritten */
+            (void)t->pending->start(t->pending);
+        t->pending = &receive->write;
+    }
+    if (!code)
+        (void)mfut_forward(promise, &received);
+    else if (promise)
+        (void)mfut_set_result(promise, NULL, 0);
+    mfut_release(promise);
+    if (f && !code)
+        *f = last;
+    else
+        mfut_release(last);
+    mfi_devices_unlock(&deferral);
+    return code;
+}
