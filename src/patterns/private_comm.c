@@ -6,20 +6,22 @@
 
 #include <pthread.h>
 
-static pthread_once_t keyval_once = PTHREAD_ONCE_INIT;
-static int keyval = MPI_KEYVAL_INVALID;
+static pthread_mutex_t keyval_mutex = PTHREAD_MUTEX_INITIALIZER; /* guards its making */
+static atomic_int keyval = MPI_KEYVAL_INVALID;
 
 static spinlock all_lock;
 static struct list all;
 
 static void free_comm(struct private_comm *private_comm)
 {
+    int finalized = 0;
+    PMPI_Finalized(&finalized);
     spin_lock(&all_lock);
     bool is_listed = node_is_listed(&private_comm->node);
     if (is_listed)
         list_remove(&all, &private_comm->node);
     spin_unlock(&all_lock);
-    if (is_listed && private_comm->error == MPI_SUCCESS)
+    if (is_listed && private_comm->error == MPI_SUCCESS && !finalized)
         PMPI_Comm_free(&private_comm->comm);
 }
 
@@ -38,27 +40,40 @@ static int delete_attribute(MPI_Comm comm, int key, void *private_comm, void *un
     return MPI_SUCCESS;
 }
 
-/* MPI deletes the attributes of MPI_COMM_WORLD only when it takes no more calls. */
+/* MPI deletes the attributes of MPI_COMM_WORLD only when it takes no more calls. An older attribute
+ * of MPI_COMM_SELF may still exchange after this, and then gets a new key and new duplicates. */
 static void free_all_comms(void)
 {
     while (all.first)
         free_comm(container_of(all.first, struct private_comm, node));
-    PMPI_Comm_free_keyval(&keyval);
+    PMPI_Comm_free_keyval(&(int){atomic_exchange(&keyval, MPI_KEYVAL_INVALID)});
 }
 
-static void create_keyval(void)
+static COLD int create_keyval(void)
 {
     static struct stop_hook at_stop = {.run = free_all_comms};
-    if (PMPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, delete_attribute, &keyval, NULL) ==
-        MPI_SUCCESS)
+    int error = MPI_SUCCESS;
+    pthread_mutex_lock(&keyval_mutex);
+    int made = atomic_load(&keyval);
+    if (made == MPI_KEYVAL_INVALID)
+        error = PMPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, delete_attribute, &made, NULL);
+    error = error_of_call(error, made == MPI_KEYVAL_INVALID);
+    if (error == MPI_SUCCESS)
+        atomic_store(&keyval, made);
+    pthread_mutex_unlock(&keyval_mutex);
+    if (error == MPI_SUCCESS)
         mfi_quirks_at_stop(&at_stop);
+    return error;
 }
 
 int mfi_private_comm_find(const char *call, MPI_Comm parent, struct private_comm **found)
 {
     int exists = FLAG_UNWRITTEN;
-    pthread_once(&keyval_once, create_keyval);
-    int error = PMPI_Comm_get_attr(parent, keyval, found, &exists);
+    int error = likely(atomic_load(&keyval) != MPI_KEYVAL_INVALID) ? MPI_SUCCESS : create_keyval();
+    *found = NULL;
+    if (error != MPI_SUCCESS)
+        return mfi_fail_mpi(call, "MPI_Comm_create_keyval", error);
+    error = PMPI_Comm_get_attr(parent, keyval, found, &exists);
     error = error_of_call(error, exists == FLAG_UNWRITTEN);
     if (error != MPI_SUCCESS || !exists)
         *found = NULL;

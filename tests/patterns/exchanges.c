@@ -193,8 +193,37 @@ START_TEST(message_may_be_larger_than_two_gibibytes)
 }
 END_TEST
 
+/* An attribute that is older than mfut's is deleted after it. Without binding, mfut has stopped. */
+static int exchange_inside_mpi_finalize(MPI_Comm comm, int key, void *value, void *state)
+{
+    (void)comm, (void)key, (void)value, (void)state;
+    size_t total = 0;
+    mfut_future *f;
+    if (!mfut_driven_by())
+        return MPI_SUCCESS;
+    if (mfut_exchange(&(mfut_outgoing){right(), "abc", 4}, 1, MPI_COMM_WORLD, add_size, &total,
+                      &f) ||
+        finish(f) || total != 4)
+        abort();
+    return MPI_SUCCESS;
+}
+
+/* The last test, which leaves mfut running. */
+START_TEST(exchange_works_in_an_attribute_that_mpi_finalize_deletes_after_mfuts)
+{
+    size_t total = 0;
+    mfut_future *f;
+    assert_ok(mfut_exchange(NULL, 0, MPI_COMM_WORLD, add_size, &total, &f) || finish(f));
+    assert_ok(mfut_init(NULL));
+}
+END_TEST
+
 void add_tests_of_exchanges(TCase *tests)
 {
+    int key;
+    MPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, exchange_inside_mpi_finalize, &key, NULL);
+    MPI_Comm_set_attr(MPI_COMM_SELF, key, NULL);
+    MPI_Comm_free_keyval(&key);
     tcase_add_test(tests, rounds_never_mix_with_each_other_or_with_the_programs_wildcard_receives);
     tcase_add_loop_test(tests, first_exchange_does_not_block_and_is_completed_whatever_happens, 0,
                         WAYS);
@@ -203,4 +232,5 @@ void add_tests_of_exchanges(TCase *tests)
         tcase_add_test(tests, private_communicator_goes_with_the_programs);
     if (getenv("TEST_HUGE") && world_size == 2)
         tcase_add_test(tests, message_may_be_larger_than_two_gibibytes);
+    tcase_add_test(tests, exchange_works_in_an_attribute_that_mpi_finalize_deletes_after_mfuts);
 }
