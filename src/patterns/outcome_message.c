@@ -15,13 +15,17 @@ struct trailer {
     int32_t code;
     uint32_t mark;
 };
-enum { MARK = 0x6d667574, BUCKETS = 1024 };
+enum { MARK = 0x6d667574, BUCKET_BITS = 14 };
 
 struct outcome_send {
     struct pattern pattern;
     struct embedded_callback callback;
-    struct node node; /* in its bucket, until its message has been posted */
-    bool is_ready;    /* this and the node: guarded by `order_lock`; cleared by whoever posts it */
+    /* These are guarded by `order_lock`, and used until the message has been posted. */
+    struct node node;            /* in its bucket, while it is the oldest with its envelope */
+    struct outcome_send *newest; /* with that envelope; valid in the oldest */
+    struct outcome_send *next;   /* with that envelope, or NULL */
+    bool is_ready;               /* its message has been made */
+
     int dest, tag;
     MPI_Comm comm;
     struct comm_ref *comm_ref;
@@ -35,28 +39,53 @@ struct outcome_send {
 
 /* The sends of one envelope are posted in the order of their calls. */
 static spinlock order_lock;
-static struct list buckets[BUCKETS];
+static struct list buckets[1 << BUCKET_BITS];
 
 static struct list *bucket_of(const struct outcome_send *send)
 {
     uint64_t key = (uint64_t)(uintptr_t)send->comm * 31 + ((uint64_t)(unsigned)send->dest << 32) +
                    (unsigned)send->tag;
-    return &buckets[(key * UINT64_C(0x9e3779b97f4a7c15) >> 40) % BUCKETS];
+    return &buckets[key * UINT64_C(0x9e3779b97f4a7c15) >> (64 - BUCKET_BITS)];
 }
 
-/* Under the lock: the oldest send with the envelope of `like`, if it is for the caller to post. */
-static struct outcome_send *claim_oldest(const struct outcome_send *like)
+static struct outcome_send *find_oldest(const struct outcome_send *like)
 {
+    assert_locked(&order_lock);
     const struct list *bucket = bucket_of(like);
     for (struct node *node = bucket->first; node; node = list_next(bucket, node)) {
         struct outcome_send *send = container_of(node, struct outcome_send, node);
-        if (send->comm != like->comm || send->dest != like->dest || send->tag != like->tag)
-            continue;
-        bool was_ready = send->is_ready;
-        send->is_ready = false;
-        return was_ready ? send : NULL;
+        if (send->comm == like->comm && send->dest == like->dest && send->tag == like->tag)
+            return send;
     }
     return NULL;
+}
+
+static void join_order(struct outcome_send *send)
+{
+    spin_lock(&order_lock);
+    struct outcome_send *oldest = find_oldest(send);
+    if (oldest)
+        oldest->newest->next = send;
+    else
+        list_append(bucket_of(send), &send->node);
+    (oldest ? oldest : send)->newest = send;
+    spin_unlock(&order_lock);
+}
+
+/* Gives the next send with the envelope, if that is now for the caller to post. */
+static struct outcome_send *leave_order(struct outcome_send *oldest)
+{
+    spin_lock(&order_lock);
+    struct outcome_send *next = oldest->next;
+    if (next) {
+        next->newest = oldest->newest;
+        list_replace(bucket_of(oldest), &oldest->node, &next->node);
+    } else {
+        list_remove(bucket_of(oldest), &oldest->node);
+    }
+    bool is_ready = next && next->is_ready;
+    spin_unlock(&order_lock);
+    return is_ready ? next : NULL;
 }
 
 static void post(struct outcome_send *send)
@@ -78,14 +107,11 @@ static void post_in_turn(struct outcome_send *send)
 {
     spin_lock(&order_lock);
     send->is_ready = true;
-    send = claim_oldest(send);
+    send = node_is_listed(&send->node) ? send : NULL;
     spin_unlock(&order_lock);
     while (send) {
         post(send);
-        spin_lock(&order_lock);
-        list_remove(bucket_of(send), &send->node);
-        struct outcome_send *next = claim_oldest(send);
-        spin_unlock(&order_lock);
+        struct outcome_send *next = leave_order(send);
         mfi_pollable_queue(&send->pattern.pollable);
         send = next;
     }
@@ -210,9 +236,7 @@ int mfut_send_future(mfut_future *value, int dest, int tag, MPI_Comm comm, mfut_
     }
     future_ref(value);
     send->pattern.pollable.producer.future->upstream = value;
-    spin_lock(&order_lock);
-    list_append(bucket_of(send), &send->node);
-    spin_unlock(&order_lock);
+    join_order(send);
     future_publish(send->pattern.pollable.producer.future, sent);
     mfi_callback_attach(value, &send->callback);
     return 0;

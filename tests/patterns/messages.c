@@ -144,6 +144,30 @@ START_TEST(outcomes_cross_ranks_and_match_in_call_order_however_they_end)
 }
 END_TEST
 
+START_TEST(each_of_many_envelopes_keeps_its_order_and_waits_for_no_other)
+{
+    enum { TAGS = 600, EACH = 3, ALL = TAGS * EACH };
+    static mfut_future *values[ALL];
+    for (int i = 0; i < ALL; i++)
+        assert_ok(mfut_send_future(values[i] = new_promise(), world_rank, i % TAGS, MPI_COMM_WORLD,
+                                   NULL));
+    for (int tag = TAGS - 1; tag >= 0; tag--) {
+        for (int i = 0; i < EACH; i++) {
+            int index = (tag + i) % EACH * TAGS + tag;
+            assert_ok(set_int(values[index], index));
+        }
+        for (int i = 0; i < EACH; i++) {
+            mfut_future *got;
+            assert_ok(mfut_recv_future(world_rank, tag, MPI_COMM_WORLD, &got) || mfut_wait(got));
+            assert_int(got, i * TAGS + tag);
+            mfut_release(got);
+        }
+    }
+    release_all(values, ALL);
+    assert_ok(mfut_finalize() || mfut_init(NULL));
+}
+END_TEST
+
 START_TEST(finalizing_sends_what_it_makes_of_a_value_and_a_plain_message_is_no_outcome)
 {
     /* Finalizing would cancel a future's receive, so a plain one keeps the message meanwhile. */
@@ -211,6 +235,7 @@ void add_tests_of_messages(TCase *tests)
     tcase_add_loop_test(tests, every_message_is_given_in_order_or_left_in_mpi, 0, WAYS);
     tcase_add_test(tests, receive_from_nobody_succeeds_and_bad_arguments_are_refused);
     tcase_add_test(tests, outcomes_cross_ranks_and_match_in_call_order_however_they_end);
+    tcase_add_test(tests, each_of_many_envelopes_keeps_its_order_and_waits_for_no_other);
     tcase_add_test(tests,
                    finalizing_sends_what_it_makes_of_a_value_and_a_plain_message_is_no_outcome);
     tcase_add_test(tests, synchronous_send_ends_only_once_it_is_received);
