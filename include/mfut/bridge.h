@@ -25,7 +25,8 @@ extern "C" {
  * most MFUT_MAX_REQUESTS of mfut_request's, and MFUT_MAX_MPI_REQUESTS of those and of pending MPI
  * operations together. One more is MFUT_ERR_LIMIT, except for mfut_from_request: its request
  * exists already, so it counts but is never refused. An operation that mfut makes persistent, for
- * the sake of its error handler, counts twice. */
+ * the sake of its error handler, counts twice. mfut_send_future counts from its call, and an
+ * exchange counts for each message that it sends, up to 256, and for two more. */
 #define MFUT_MAX_REQUESTS 120000
 #define MFUT_MAX_MPI_REQUESTS 240000
 

@@ -23,8 +23,8 @@ struct pollable *mfi_round_of(const mfut_future *f, MPI_Request **request);
 /* Made by mfut_request, and not yet both complete and freed. */
 INTERNAL _Atomic size_t mfi_live_requests;
 
-/* Requests beyond one for each pending operation: those of sets, and the second that MPICH holds
- * for an operation that mfut made persistent. */
+/* Requests beyond one for each pending operation: those of patterns, and the second that MPICH
+ * holds for an operation that mfut made persistent. */
 INTERNAL _Atomic size_t mfi_further_requests;
 
 INTERNAL struct queue mfi_mpi_operations;

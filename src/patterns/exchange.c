@@ -32,6 +32,12 @@ struct exchange {
 
 static const char this_call[] = "mfut_exchange";
 
+/* The most MPI requests that it holds: a receive's, the barrier's and its sends'. */
+static size_t most_requests(size_t count)
+{
+    return 2 + (count < SENDS_AT_ONCE ? count : SENDS_AT_ONCE);
+}
+
 static void post_sends(struct exchange *exchange)
 {
     size_t first = exchange->posted;
@@ -136,6 +142,7 @@ static bool poll_exchange(struct pattern *pattern)
     if (stage != FINISHING || exchange->reader.stage != READER_IDLE)
         return false;
     reader_close(&exchange->reader);
+    counter_add(&mfi_further_requests, -(ptrdiff_t)most_requests(exchange->count));
     counter_add(&private_comm->rounds_ended, 1);
     mfi_private_comm_release(private_comm);
     return true;
@@ -245,6 +252,8 @@ int mfut_exchange(const mfut_outgoing messages[], size_t count, MPI_Comm comm, m
         code = find_size(comm, private_comm, &size);
     if (!code)
         code = check_messages(messages, count, size);
+    if (!code)
+        code = check_room_for_requests(__func__, most_requests(count));
     struct exchange *exchange = code ? NULL : make_exchange(messages, count);
     if (!code && !exchange)
         code = fail_nomem(__func__);
@@ -258,6 +267,7 @@ int mfut_exchange(const mfut_outgoing messages[], size_t count, MPI_Comm comm, m
             mfi_private_comm_release(private_comm);
         return code;
     }
+    counter_add(&mfi_further_requests, (ptrdiff_t)most_requests(count));
     exchange->private_comm = private_comm;
     exchange->parent = comm;
     exchange->round = counter_add(&private_comm->next_round, 1) - 1;

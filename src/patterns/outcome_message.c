@@ -192,6 +192,7 @@ static bool poll_send(struct pattern *pattern)
     if (status.MPI_ERROR != MPI_SUCCESS)
         mfi_pattern_fail_in_mpi(pattern, "mfut_send_future", &status);
     free(send->message);
+    counter_add(&mfi_further_requests, -1);
     mfi_comm_release(send->comm_ref);
     return true;
 }
@@ -236,6 +237,7 @@ int mfut_send_future(mfut_future *value, int dest, int tag, MPI_Comm comm, mfut_
     }
     future_ref(value);
     send->pattern.pollable.producer.future->upstream = value;
+    counter_add(&mfi_further_requests, 1);
     join_order(send);
     future_publish(send->pattern.pollable.producer.future, sent);
     mfi_callback_attach(value, &send->callback);

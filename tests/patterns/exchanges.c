@@ -177,6 +177,32 @@ START_TEST(private_communicator_goes_with_the_programs)
 }
 END_TEST
 
+/* The first exchanges must give all their room back. */
+START_TEST(exchanges_and_sends_of_futures_count_against_the_limit_on_requests)
+{
+    enum { MESSAGES = 256, ROUNDS = 3, SENDS = MFUT_MAX_MPI_REQUESTS };
+    mfut_outgoing messages[MESSAGES];
+    size_t total = 0;
+    for (int i = 0; i < MESSAGES; i++)
+        messages[i] = (mfut_outgoing){0, "", 1};
+    mfut_future *f, *value = new_promise();
+    for (int i = 0; i < ROUNDS; i++)
+        assert_ok(mfut_exchange(messages, MESSAGES, MPI_COMM_WORLD, add_size, &total, &f) ||
+                  finish(f));
+    int sends = 0;
+    while (sends <= SENDS && !mfut_send_future(value, MPI_PROC_NULL, TAG, MPI_COMM_WORLD, NULL))
+        sends++;
+    ck_assert_int_eq(sends, SENDS);
+    assert_fails(mfut_exchange(messages, MESSAGES, MPI_COMM_WORLD, add_size, &total, &f),
+                 MFUT_ERR_LIMIT, "MPI requests");
+    assert_ok(set_int(value, 1));
+    mfut_release(value);
+    assert_ok(mfut_finalize() || mfut_init(NULL));
+    assert_ok(mfut_exchange(messages, MESSAGES, MPI_COMM_WORLD, add_size, &total, &f) || finish(f));
+    ck_assert_uint_eq(total, (size_t)(ROUNDS + 1) * MESSAGES);
+}
+END_TEST
+
 START_TEST(message_may_be_larger_than_two_gibibytes)
 {
     const size_t size = (size_t)INT_MAX + 100;
@@ -228,8 +254,10 @@ void add_tests_of_exchanges(TCase *tests)
     tcase_add_loop_test(tests, first_exchange_does_not_block_and_is_completed_whatever_happens, 0,
                         WAYS);
     tcase_add_test(tests, refused_call_takes_no_part_and_a_dump_names_the_peers);
-    if (world_size == 1)
+    if (world_size == 1) {
         tcase_add_test(tests, private_communicator_goes_with_the_programs);
+        tcase_add_test(tests, exchanges_and_sends_of_futures_count_against_the_limit_on_requests);
+    }
     if (getenv("TEST_HUGE") && world_size == 2)
         tcase_add_test(tests, message_may_be_larger_than_two_gibibytes);
     tcase_add_test(tests, exchange_works_in_an_attribute_that_mpi_finalize_deletes_after_mfuts);
