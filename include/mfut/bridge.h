@@ -150,7 +150,7 @@ MFUT_API int mfut_startall(int count, MPI_Request requests[], unsigned flags, mf
  *
  * round is the future that mfut_start gave for the request. The partition's future ends once that
  * has arrived, or as the round does. A cancel, a deadline and finalizing end it alone, at once: the
- * round then still uses its buffer.
+ * round then still uses its buffer. The request must have that partition; Open MPI does not check.
  *
  * Errors: MFUT_ERR_ARG for another future; MFUT_ERR_STATE if this MPI has no MPI_Parrived. */
 MFUT_API int mfut_parrived(mfut_future *round, int partition, mfut_future **f);
@@ -185,10 +185,14 @@ typedef struct {
  * The list is copied, and its data is lent until the future ends. That is when fn has been given
  * all of this rank's messages, one at a time and each sender's in order, and all of its own have
  * been taken. Messages may be empty, for the caller, several for one rank, or over 2 GiB. They
- * never meet those of the program or of another exchange. The first call on a communicator
- * duplicates it.
+ * never meet those of the program or of another exchange.
+ *
+ * The first call on a communicator duplicates it with MPI_Comm_idup. On Open MPI, until that
+ * exchange has ended, start no other nonblocking collective there, make no communicator from it,
+ * and make no collective that drives futures: Open MPI mixes them up. Further exchanges are safe.
  *
  * If fn fails, it still gets the other messages, and this rank's future then has the first failure.
+ * fn must not wait for a later exchange on the communicator, which ends only after fn has returned.
  * A cancel, a deadline and finalizing wait for the exchange, as for any collective. A call that is
  * refused has not taken part, and can be made again.
  *

@@ -134,6 +134,34 @@ static int add_size(const void *data, size_t size, int source, void *total)
     return 0;
 }
 
+/* Open MPI mixes up MPI_Comm_idup's inner collectives with those that the program starts later. */
+START_TEST(programs_collectives_overlap_with_an_exchange)
+{
+    for (int delay = 0; delay < 8; delay++) {
+        struct round round;
+        MPI_Comm comm, copy;
+        MPI_Request request;
+        int sum = 0;
+        MPI_Comm_dup(MPI_COMM_WORLD, &comm);
+#ifdef OPEN_MPI
+        mfut_future *empty;
+        assert_ok(mfut_exchange(NULL, 0, comm, add_size, NULL, &empty) || finish(empty));
+#endif
+        start_round(&round, 1, 0, comm);
+        for (int i = 0; world_rank == 0 && i < delay; i++)
+            take_a_turn();
+        MPI_Iallreduce(&(int){1}, &sum, 1, MPI_INT, MPI_SUM, comm, &request);
+        MPI_Wait(&request, MPI_STATUS_IGNORE);
+        MPI_Comm_idup(comm, &copy, &request);
+        MPI_Wait(&request, MPI_STATUS_IGNORE);
+        finish_round(&round);
+        ck_assert_int_eq(sum, world_size);
+        MPI_Comm_free(&copy);
+        MPI_Comm_free(&comm);
+    }
+}
+END_TEST
+
 START_TEST(refused_call_takes_no_part_and_a_dump_names_the_peers)
 {
     size_t total = 0;
@@ -253,6 +281,7 @@ void add_tests_of_exchanges(TCase *tests)
     tcase_add_test(tests, rounds_never_mix_with_each_other_or_with_the_programs_wildcard_receives);
     tcase_add_loop_test(tests, first_exchange_does_not_block_and_is_completed_whatever_happens, 0,
                         WAYS);
+    tcase_add_test(tests, programs_collectives_overlap_with_an_exchange);
     tcase_add_test(tests, refused_call_takes_no_part_and_a_dump_names_the_peers);
     if (world_size == 1) {
         tcase_add_test(tests, private_communicator_goes_with_the_programs);
