@@ -175,20 +175,23 @@ END_TEST
 START_TEST(set_that_is_not_cancellable_outlasts_a_cancel_and_its_communicator)
 {
     MPI_Comm comm;
-    MPI_Request requests[2];
+    MPI_Request requests[4];
     mfut_future *all;
-    int sum = 0, one = 1;
+    int sum = 0, one = 1, neighbour = UNTOUCHED;
     MPI_Comm_dup(MPI_COMM_WORLD, &comm);
     post(requests, 1, false);
-    MPI_Iallreduce(&one, &sum, 1, MPI_INT, MPI_SUM, comm, &requests[1]);
-    assert_ok(mfut_from_requests(2, requests, 0, NULL, NULL, &all));
+    /* Open MPI crashes, with or without mfut, if a pending collective's communicator is freed. */
+    MPI_Iallreduce(&one, &sum, 1, MPI_INT, MPI_SUM, MPI_COMM_WORLD, &requests[1]);
+    MPI_Irecv(&neighbour, 1, MPI_INT, left(), TAG, comm, &requests[2]);
+    MPI_Issend(&world_rank, 1, MPI_INT, right(), TAG, comm, &requests[3]);
+    assert_ok(mfut_from_requests(4, requests, 0, NULL, NULL, &all));
     assert_ok(mfut_cancel(all));
     MPI_Comm_free(&comm);
     assert_code(mfut_wait_for(all, 0), MFUT_ERR_PENDING);
     meet();
     send_int(0, right(), 0);
     assert_ok(finish(all));
-    ck_assert(in[0] == 0 && sum == world_size);
+    ck_assert(in[0] == 0 && sum == world_size && neighbour == left());
 }
 END_TEST
 
