@@ -213,7 +213,10 @@ START_TEST(partitions_end_as_they_arrive_or_with_their_round)
         ck_assert(dump_has("partition 1 of a persistent request"));
         assert_ok(mfut_cancel(unwanted));
         assert_code(finish(unwanted), MFUT_ERR_CANCELLED);
-        meet();
+        /* No barrier: it could match the MPI_Comm_idup that Open MPI's first MPI_Psend_init starts.
+         */
+        MPI_Sendrecv(NULL, 0, MPI_INT, left(), TAG + 1, NULL, 0, MPI_INT, right(), TAG + 1,
+                     MPI_COMM_WORLD, MPI_STATUS_IGNORE);
         for (int i = 0; i < PARTS; i++)
             MPI_Pready(i, send);
         for (int i = 0; i < PARTS; i++) {
