@@ -45,13 +45,14 @@ SUITES += tests/device/peers
 endif
 endif
 if WITH_OPENCL
-noinst_PROGRAMS += examples/own_kernel
+noinst_PROGRAMS += examples/own_kernel examples/own_queue
 TESTS += tests/device/opencl_examples.test
 endif
 EXTRA_DIST += tests/device/examples.test tests/device/opencl_examples.test
 
 examples_mlp_LDADD = libmfut-device.la $(MFUT_LIBS) -lm
 examples_own_kernel_LDADD = libmfut-device.la $(MFUT_LIBS) $(OPENCL_LIBS)
+examples_own_queue_LDADD = libmfut-device.la $(MFUT_LIBS) $(OPENCL_LIBS)
 tests_device_peers_LDADD = $(SUITE_LIBS) libmfut-device.la libmfut-rpc.la $(MFUT_LIBS)
 
 examples_backend_plugin_la_LDFLAGS = -module -avoid-version -rpath $(abs_builddir)/examples

@@ -1,10 +1,10 @@
-EXTRA_PROGRAMS += tests/bench/bench tests/bench/halo tests/bench/device
+EXTRA_PROGRAMS += tests/bench/bench tests/bench/halo tests/bench/device tests/bench/own_queue
 CLEANFILES += $(BENCH_BINARIES) tests/bench/std_future.so
 EXTRA_DIST += tests/bench/binding.py tests/bench/machine.sh tests/bench/std_future.cpp
 
 BENCH_BINARIES = tests/bench/bench$(EXEEXT) tests/bench/halo$(EXEEXT)
 if WITH_OPENCL
-BENCH_BINARIES += tests/bench/device$(EXEEXT)
+BENCH_BINARIES += tests/bench/device$(EXEEXT) tests/bench/own_queue$(EXEEXT)
 endif
 
 BENCH_METHOD = tests/bench/bench.h tests/bench/method.c tests/bench/print.c
@@ -47,6 +47,9 @@ tests_bench_halo_LDADD = $(MFUT_LIBS) -lm
 
 tests_bench_device_SOURCES = $(BENCH_METHOD) tests/bench/device.c
 tests_bench_device_LDADD = libmfut-device.la $(MFUT_LIBS) $(OPENCL_LIBS)
+
+tests_bench_own_queue_SOURCES = $(BENCH_METHOD) tests/bench/own_queue.c
+tests_bench_own_queue_LDADD = libmfut-device.la $(MFUT_LIBS) $(OPENCL_LIBS)
 
 EXTRA_PROGRAMS += tests/bench/instructions
 EXTRA_DIST += tests/bench/instructions.sh
@@ -99,6 +102,7 @@ bench: bench-needs $(lib_LTLIBRARIES) $(BENCH_BINARIES) tests/bench/std_future.s
 	@tests/support/launch --bind 2 tests/bench/bench progress '$(ROWS)'
 if WITH_OPENCL
 	@tests/support/launch 2 tests/bench/device '$(ROWS)'
+	@tests/support/launch 2 tests/bench/own_queue '$(ROWS)'
 endif
 	@case 'instructions of a message' in *'$(ROWS)'*) $(srcdir)/tests/bench/instructions.sh ;; esac
 
