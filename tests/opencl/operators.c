@@ -124,7 +124,7 @@ static void check_linear(const char *name, int rows, int in, int out, const floa
             exact += term;
             size += fabs(term);
         }
-        assert_close(name, i, exact, FLT_EPSILON * (fabs(exact) + in * FLT_EPSILON * size));
+        assert_close(name, i, exact, FLT_EPSILON * (fabs(exact) + size * in * FLT_EPSILON));
     }
 }
 

@@ -39,11 +39,11 @@ static size_t tile_extent(size_t left)
     return left < TILE ? left : TILE;
 }
 
-static void widen(double to[], const float from[], size_t rows, size_t columns, size_t stride)
+static void widen(double to[], const float from[], size_t lines, size_t length, size_t stride)
 {
-    for (size_t row = 0; row < rows; row++)
-        for (size_t column = 0; column < columns; column++)
-            to[row * columns + column] = (double)from[row * stride + column];
+    for (size_t line = 0; line < lines; line++)
+        for (size_t i = 0; i < length; i++)
+            to[line * length + i] = (double)from[line * stride + i];
 }
 
 /* Computes the tile of the output that starts at this row and column. */
