@@ -29,14 +29,23 @@ static int refuse(const char *call, int code)
     return fail(code, "%s: %s", call, why);
 }
 
+/* Neither the failures of an earlier adoption nor a thread's choice of it carry over. */
+static mfut_stream *add_adoption(mfut_stream *stream)
+{
+    if (stream->adoptions++ == 0 && stream->role == STREAM_ADOPTED) {
+        stream->first_unreported = stream->next_number;
+        stream->generation++;
+    }
+    return stream;
+}
+
 /* A stream that has been released but is still busy is simply taken up again. */
 static int attach(const char *call, mfut_device *device, void *native, mfut_stream **adopted)
 {
     mfut_stream *unused = NULL;
     for (mfut_stream *stream = device->streams; stream; stream = stream->next) {
         if (stream->started && stream->native == native) {
-            stream->adoptions++;
-            *adopted = stream;
+            *adopted = add_adoption(stream);
             return 0;
         }
         if (stream->role == STREAM_ADOPTED && !stream->started && stream->adoptions == 0)
@@ -50,8 +59,7 @@ static int attach(const char *call, mfut_device *device, void *native, mfut_stre
         return refuse(call, code);
     unused->native = native;
     unused->started = true;
-    unused->adoptions = 1;
-    *adopted = unused;
+    *adopted = add_adoption(unused);
     return 0;
 }
 

@@ -9,7 +9,8 @@ enum { POOL_SIZE = 16 }; /* not counting held streams */
 struct binding {
     struct binding *outer;
     mfut_stream *stream;
-    mfut_stream *lent; /* the pooled one that it began with, or NULL */
+    unsigned generation; /* of the stream, when it was chosen */
+    mfut_stream *lent;   /* the pooled one that it began with, or NULL */
 };
 
 static pthread_once_t key_once = PTHREAD_ONCE_INIT;
@@ -62,7 +63,10 @@ static struct binding *find_binding(const mfut_device *device, bool in_frame)
 mfut_stream *mfi_current_stream(mfut_device *device)
 {
     const struct binding *binding = find_binding(device, false);
-    return binding && !is_given_back(binding->stream) ? binding->stream : device->default_stream;
+    if (!binding || is_given_back(binding->stream) ||
+        binding->generation != binding->stream->generation)
+        return device->default_stream;
+    return binding->stream;
 }
 
 static size_t load_of(const mfut_stream *stream)
@@ -138,12 +142,16 @@ int mfut_stream_set_current(mfut_stream *stream, mfut_stream **previous)
         *previous = NULL;
     if (!stream)
         return fail_null(__func__, "the stream");
-    mfut_stream *before = NULL;
-    (void)mfut_stream_current(stream->device, &before);
+    struct dispatch_frame deferral;
+    mfi_devices_lock(&deferral);
+    mfut_stream *before = mfi_current_stream(stream->device);
     struct binding *binding = find_binding(stream->device, true);
-    if (binding)
+    if (binding || (binding = push_binding(stream))) {
         binding->stream = stream;
-    else if (!push_binding(stream))
+        binding->generation = stream->generation;
+    }
+    mfi_devices_unlock(&deferral);
+    if (!binding)
         return fail_nomem(__func__);
     if (previous)
         *previous = before;

@@ -21,15 +21,19 @@ static void free_marks(struct marks *marks)
 
 static int mark_stream(const char *call, mfut_stream *stream, bool is_drain, mfut_future **f)
 {
-    if (is_given_back(stream)) {
-        *f = mfut_retain(stream->last_work);
-        return 0;
-    }
-    int code = is_drain ? mfi_mark_answering(call, stream, stream->first_undrained, f)
-                        : mfi_mark(call, stream, f);
-    if (is_drain && !code)
+    if (!is_given_back(stream))
+        return is_drain ? mfi_mark_draining(call, stream, f) : mfi_mark(call, stream, f);
+    *f = mfut_retain(stream->last_work);
+    if (is_drain)
         stream->first_undrained = stream->next_number;
-    return code;
+    return 0;
+}
+
+/* One that was given back may still owe a drain its failure. */
+static bool needs_mark(const mfut_stream *stream, bool is_drain)
+{
+    return stream->started ||
+           (is_drain && stream->last_work && stream->first_undrained < stream->next_number);
 }
 
 /* For a drain, marks every stream. Otherwise marks those that this thread's launch may have used.
@@ -46,7 +50,7 @@ static int mark_streams(const char *call, mfut_device *device, const struct laun
         bool used = !launch || stream->used_by == launch || stream == mfi_current_stream(device);
         if (stream->used_by == launch)
             stream->used_by = NULL;
-        if (used && stream->started &&
+        if (used && needs_mark(stream, !launch) &&
             !(code = mark_stream(call, stream, !launch, &marks->futures[marks->count])))
             marks->count++;
     }
@@ -144,6 +148,9 @@ int mfut_device_drain(mfut_device *device, mfut_future **f)
     struct dispatch_frame deferral;
     mfi_devices_lock(&deferral);
     int code = mfi_device_start(__func__, device);
+    for (mfut_stream *stream = device->streams; stream && !code; stream = stream->next)
+        if (stream->declared && takes_work(stream))
+            code = mfi_mark_answering(__func__, stream, NO_WORK, NULL);
     if (!code)
         code = mfut_throttle_drain(device->throttle, &launched);
     if (!code)

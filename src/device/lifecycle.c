@@ -27,6 +27,7 @@ static void stop_device(mfut_device *device, struct dispatch_frame *deferral)
         mfi_inputs_release(stream->declared);
         stream->declared = NULL;
         mfi_stream_stop(stream);
+        mfi_stream_forget_failures(stream);
     }
     (void)mfi_empty_caches(device);
     if (device->is_adopted && !device->is_closed && !device->tensors &&

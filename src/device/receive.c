@@ -1,5 +1,6 @@
 /* Receiving tensors. A receive that holds no stream cannot deadlock one, so its copy is enqueued
- * only when the message has arrived, or when another access has to follow it. */
+ * only when the message has arrived, or when another access has to follow it. A loan that is open
+ * is such an access. */
 #include "device/access.h"
 #include "device/admission.h"
 #include "device/current.h"
@@ -15,10 +16,25 @@ struct receive {
     mfut_tensor *tensor;  /* with a reference */
     struct block *block;  /* the message's place, until a work has it */
     mfut_future *arrived; /* ends as the MPI receive does, unless the message is too short */
-    mfut_future *copied;  /* NULL until the copy is on a stream */
+    struct work *copy;    /* with a reference; NULL until that is on a stream */
+    mfut_future *copied;  /* the copy's future */
 };
 
 static const char this_call[] = "mfut_tensor_irecv";
+static const char not_copied[] = "a received message could not be copied to the device";
+
+/* A write follows the tensor's earlier accesses anyway, so it loses nothing on a stream that ends
+ * with one of them. A loop that enqueues many steps ahead then needs one stream for each tensor. */
+static int choose_stream(const mfut_tensor *t, mfut_stream **stream)
+{
+    for (const struct use *use = t->uses; use; use = use->next) {
+        *stream = use->stream;
+        if (use->stream->role == STREAM_TRANSFER && use->last && !use->last->finished &&
+            use->last->number + 1 == use->stream->next_number)
+            return 0;
+    }
+    return mfi_transfer_stream(this_call, t->device, stream);
+}
 
 /* The copy takes no slot: a receive that waited for one could deadlock with the peer's send. If the
  * stream has been held, the work must keep the block until the message is over, whatever fails. */
@@ -28,7 +44,7 @@ static int start_copy(struct pending_write *write)
     mfut_tensor *t = receive->tensor;
     mfut_stream *stream = NULL;
     struct work *work = NULL;
-    int code = mfi_transfer_stream(this_call, t->device, &stream);
+    int code = choose_stream(t, &stream);
     if (!code)
         code = mfi_work_begin(this_call, stream, 1, &work);
     if (code)
@@ -45,12 +61,13 @@ static int start_copy(struct pending_write *write)
     receive->block = NULL;
     code = mfi_work_copy(work, MFUT_HOST_TO_DEVICE, t->view.data, work->blocks->memory, t->size);
     code = mfi_work_commit_with_future(work, code, &receive->copied);
-    if (code)
-        mfi_tensor_fail(
-            t, outcome_of_literal(code, "a received message could not be copied to the device"));
-    else
-        mfi_work_record_access(work, t, ACCESS_WRITE);
-    return code;
+    if (code) {
+        mfi_tensor_fail(t, outcome_of_literal(code, not_copied));
+        return code;
+    }
+    receive->copy = work_retain(work);
+    mfi_work_record_access(work, t, ACCESS_WRITE);
+    return 0;
 }
 
 static int check_length(mfut_future *received, mfut_future *result, void *arg)
@@ -83,11 +100,12 @@ static int follow_copy(struct receive *receive, mfut_future *result)
     if (t->pending == &receive->write) {
         t->pending = NULL;
         if (arrival->code != MFUT_ERR_CANCELLED) /* which has written nothing */
-            mfi_tensor_fail(
-                t, code ? outcome_of_literal(code,
-                                             "a received message could not be copied to the device")
-                        : mfi_outcome_pass_failure(arrival));
+            mfi_tensor_fail(t, code ? outcome_of_literal(code, not_copied)
+                                    : mfi_outcome_pass_failure(arrival));
     }
+    /* Whoever sees the receive fail must find the tensor failed, though the copy is not over. */
+    if (arrival->code && receive->copy && !receive->copy->failure.code)
+        receive->copy->failure = mfi_outcome_pass_failure(arrival);
     if (arrival->code || (receive->block && !code)) /* the second: the source is MPI_PROC_NULL */
         return mfut_set_from(result, receive->arrived);
     if (!code && !receive->copied)
@@ -115,6 +133,7 @@ static void free_receive(struct embedded_callback *callback)
     mfi_devices_lock(&deferral);
     mfut_release(receive->arrived);
     mfut_release(receive->copied);
+    mfi_work_release(receive->copy);
     mfi_block_put(receive->block);
     tensor_release(receive->tensor);
     mfi_devices_unlock(&deferral);
@@ -145,6 +164,25 @@ static int prepare(struct receive *receive, struct dispatch_frame *deferral, mfu
     return code;
 }
 
+static bool is_lent(const mfut_tensor *t)
+{
+    const struct use *use = t->uses;
+    while (use && !(use->open && use->loans))
+        use = use->next;
+    return use != NULL;
+}
+
+/* A copy that cannot be enqueued here stays pending, and is tried again. */
+static void become_last_write(struct receive *receive)
+{
+    mfut_tensor *t = receive->tensor;
+    if (t->pending) /* another thread's, which is at once overwritten */
+        (void)t->pending->start(t->pending);
+    t->pending = &receive->write;
+    if (is_lent(t))
+        (void)start_copy(&receive->write);
+}
+
 int mfut_tensor_irecv(mfut_tensor *t, int source, int tag, MPI_Comm comm, mfut_future **f)
 {
     struct elements elements;
@@ -170,11 +208,8 @@ int mfut_tensor_irecv(mfut_tensor *t, int source, int tag, MPI_Comm comm, mfut_f
                           &received);
         mfi_devices_lock(&deferral);
     }
-    if (!code && source != MPI_PROC_NULL) {
-        if (t->pending) /* another thread's, which is at once overwritten */
-            (void)t->pending->start(t->pending);
-        t->pending = &receive->write;
-    }
+    if (!code && source != MPI_PROC_NULL)
+        become_last_write(receive);
     if (!code)
         (void)mfut_forward(promise, &received);
     else if (promise)

@@ -47,6 +47,10 @@ void mfi_stream_stop(mfut_stream *stream)
                                          device->native, stream->native));
     stream->started = false;
     stream->held_until = 0;
+}
+
+void mfi_stream_forget_failures(mfut_stream *stream)
+{
     mfut_release(stream->last_work);
     stream->last_work = NULL;
     forget(&stream->failure);

@@ -27,6 +27,7 @@ struct mfut_stream {
     bool started; /* it has `native`: until the library stops, or an adopted one is given back */
     void *native;
     size_t adoptions;             /* that have not been released */
+    unsigned generation;          /* how often it has been adopted anew */
     mfut_future *last_work;       /* of an adopted one that has none left; or NULL */
     unsigned lent;                /* to how many running callbacks, if it is pooled */
     const struct launch *used_by; /* the running one, if it has put work here */
@@ -53,6 +54,9 @@ int mfi_stream_start(const char *call, mfut_stream *stream);
 
 /* For an idle stream. */
 void mfi_stream_stop(mfut_stream *stream);
+
+/* For when the library stops. Until then a drain may ask for them. */
+void mfi_stream_forget_failures(mfut_stream *stream);
 
 /* The program may have destroyed such a stream, so nothing more goes onto it. */
 static inline bool is_given_back(const mfut_stream *stream)

@@ -113,17 +113,32 @@ int mfi_mark(const char *call, mfut_stream *stream, mfut_future **f)
     return f ? mfi_work_commit_with_future(work, 0, f) : mfi_work_commit(work, 0);
 }
 
+static int commit_answer(const char *call, mfut_stream *stream, uint64_t first, mfut_future **f,
+                         struct work **work)
+{
+    int code = mfi_work_begin(call, stream, 0, work);
+    if (code)
+        return code;
+    (*work)->answers_for = &stream->failure;
+    (*work)->answers_from = first;
+    return mfi_work_commit_with_future(*work, 0, f);
+}
+
 int mfi_mark_answering(const char *call, mfut_stream *stream, uint64_t first, mfut_future **f)
 {
     struct work *work = NULL;
-    int code = mfi_work_begin(call, stream, 0, &work);
-    if (code)
-        return code;
-    work->answers_for = &stream->failure;
-    work->answers_from = first;
-    code = mfi_work_commit_with_future(work, 0, f);
+    int code = commit_answer(call, stream, first, f, &work);
     if (!code)
         work_end_declarations(work);
+    return code;
+}
+
+int mfi_mark_draining(const char *call, mfut_stream *stream, mfut_future **f)
+{
+    struct work *work = NULL;
+    int code = commit_answer(call, stream, stream->first_undrained, f, &work);
+    if (!code)
+        stream->first_undrained = stream->next_number;
     return code;
 }
 
@@ -161,11 +176,29 @@ bool mfi_work_settle_sources(struct work *work)
     return work->source_count == 0 && (!inputs || inputs->count == 0);
 }
 
+/* A loop that drives no progress declares the same unfinished writers again and again. */
+static size_t drop_repeats(struct work *works[], size_t count)
+{
+    size_t left = 0;
+    for (size_t i = 0; i < count; i++) {
+        if (works[i]->is_seen) {
+            works[i]->references--; /* not the last: the list has it once more */
+        } else {
+            works[i]->is_seen = true;
+            works[left++] = works[i];
+        }
+    }
+    for (size_t i = 0; i < left; i++)
+        works[i]->is_seen = false;
+    return left;
+}
+
 static bool make_room(struct kernel_inputs *inputs)
 {
     if (inputs->count < inputs->capacity)
         return true;
     inputs->count = drop_finished(inputs->writers, inputs->count, &inputs->failure);
+    inputs->count = drop_repeats(inputs->writers, inputs->count);
     size_t capacity = 2 * inputs->count + 4;
     struct work **writers = reallocarray(inputs->writers, capacity, sizeof(struct work *));
     if (!writers)

@@ -70,6 +70,7 @@ struct work {
     bool has_event, finished, holds_slot;
     bool is_private;    /* its failure is not the stream's: it is reported in another way */
     bool is_own_kernel; /* its host function is the program's */
+    bool is_seen;       /* only while a list of works is searched for repeats */
     void *event;
     struct outcome failure;
     struct host_call host;
@@ -163,7 +164,11 @@ int mfi_work_copy(struct work *work, mfut_copy_direction direction, void *to, co
 /* Commits a mark, which gets a future if `f` is not NULL. */
 int mfi_mark(const char *call, mfut_stream *stream, mfut_future **f);
 
-/* The same for one that fails if the stream's works from number `first` on did. */
+/* The same for one that fails if the stream's works from number `first` on did. It ends the
+ * declarations, so it is for the program's calls: at other moments those may be half made. */
 int mfi_mark_answering(const char *call, mfut_stream *stream, uint64_t first, mfut_future **f);
+
+/* The same for one that answers to a drain, and leaves the declarations alone. */
+int mfi_mark_draining(const char *call, mfut_stream *stream, mfut_future **f);
 
 #endif

@@ -656,9 +656,98 @@ START_TEST(cache_emptied_while_activation_fails_loses_no_block)
 }
 END_TEST
 
+static int locate_stream(void *stream, int *index, void **device)
+{
+    (void)stream;
+    *index = 0;
+    *device = NULL;
+    return 0;
+}
+
+static int attach_stream(void *device, void *stream)
+{
+    (void)device, (void)stream;
+    return 0;
+}
+
+static void detach_stream(void *device, void *stream)
+{
+    (void)device, (void)stream;
+}
+
+static void close_device(void *device)
+{
+    (void)device;
+}
+
+/* To the backend "adopter", a stream of the mock is one of the program's own. */
+static mfut_stream *adopt(mfut_stream *own)
+{
+    mfut_stream *adopted = NULL;
+    assert_ok(mfut_stream_adopt("adopter", mfut_stream_native(own), &adopted));
+    return adopted;
+}
+
+/* Waits for its last work too, without taking a failure. */
+static void give_back(mfut_stream *adopted, mfut_stream *own)
+{
+    mfut_device *device = mfut_stream_device(adopted);
+    mfut_stream_release(adopted);
+    assert_ok(synchronize(own) || mfut_device_empty_cache(device));
+}
+
+START_TEST(stream_that_was_given_back_does_not_make_the_next_adopted_one_current)
+{
+    mfut_stream *own[] = {new_stream(device_named("mock")), new_stream(device_named("mock"))};
+    mfut_device *device = device_named("adopter");
+    mfut_stream *usual = current_stream(device), *adopted = adopt(own[0]);
+    make_current(adopted);
+    give_back(adopted, own[0]);
+    adopted = adopt(own[1]);
+    ck_assert_ptr_eq(current_stream(device), usual);
+    make_current(adopted);
+    ck_assert_ptr_eq(current_stream(device), adopted);
+    give_back(adopted, own[1]);
+    mfut_stream_release(own[0]);
+    mfut_stream_release(own[1]);
+}
+END_TEST
+
+static int fail_on_stream(void *unused)
+{
+    (void)unused;
+    return MFUT_ERR_DEVICE;
+}
+
+START_TEST(failure_on_a_stream_that_was_given_back_fails_the_next_drain_only)
+{
+    mfut_stream *own = new_stream(device_named("mock"));
+    mfut_device *device = device_named("adopter");
+    for (int adopts_again = 0; adopts_again < 2; adopts_again++) {
+        mfut_stream *adopted = adopt(own);
+        assert_ok(mfut_stream_call(adopted, fail_on_stream, NULL));
+        give_back(adopted, own);
+        if (adopts_again) {
+            adopted = adopt(own);
+            assert_ok(synchronize(adopted));
+            give_back(adopted, own);
+        }
+        assert_code(drain(device), MFUT_ERR_DEVICE);
+        assert_ok(drain(device));
+    }
+    mfut_stream_release(own);
+}
+END_TEST
+
 void add_tests(TCase *tests)
 {
     mfut_backend table = mock_table("mock");
+    mfut_backend_register(&table);
+    table.name = "adopter";
+    table.stream_locate = locate_stream;
+    table.stream_attach = attach_stream;
+    table.stream_detach = detach_stream;
+    table.close = close_device;
     mfut_backend_register(&table);
     unsetenv("MFUT_MAX_INFLIGHT");
 
@@ -693,4 +782,6 @@ void add_tests(TCase *tests)
     tcase_add_test(tests, quiet_request_waits_for_device_work_and_succeeds_though_that_fails);
     tcase_add_test(tests, work_in_flight_keeps_its_memory_while_activation_fails);
     tcase_add_test(tests, cache_emptied_while_activation_fails_loses_no_block);
+    tcase_add_test(tests, stream_that_was_given_back_does_not_make_the_next_adopted_one_current);
+    tcase_add_test(tests, failure_on_a_stream_that_was_given_back_fails_the_next_drain_only);
 }

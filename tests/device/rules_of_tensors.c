@@ -1,6 +1,9 @@
 /* Messages, loans and the program's own kernels as reads and writes. */
 #include "rules.h"
 
+#include <dirent.h>
+#include <malloc.h>
+
 static int do_nothing(void *unused)
 {
     (void)unused;
@@ -114,6 +117,135 @@ START_TEST(cancelled_receive_fails_those_that_waited_and_a_write_mends_the_tenso
     assert_ok(mfut_tensor_write(t, zeros));
     ck_assert(holds_ramp(t, 0, 0));
     RELEASE(t, after);
+}
+END_TEST
+
+START_TEST(borrower_comes_after_a_receive_that_is_pending)
+{
+    mfut_device *device = device_of_run(_i);
+    mfut_stream *borrower = new_stream(device);
+    mfut_tensor *t = ramp(device, 1), *message = ramp(device, 500);
+    mfut_future *borrowers_work = NULL;
+    DLManagedTensor *loan = NULL;
+    assert_ok(mfut_tensor_to_dlpack(t, borrower, &loan));
+    mfut_future *received = receive_into(t, 0);
+    assert_ok(mfut_stream_future(borrower, &borrowers_work));
+    let_others_run(device);
+    bool was_early = mfut_done(borrowers_work);
+    assert_ok(finish(send_of(message, 0)) || finish(borrowers_work) || finish(received));
+    ck_assert(!was_early);
+    loan->deleter(loan);
+    mfut_stream_release(borrower);
+    RELEASE(t, message);
+}
+END_TEST
+
+/* The earlier reader keeps the receive's copy from finishing. */
+START_TEST(tensor_is_not_lent_once_its_receive_has_failed)
+{
+    mfut_device *device = device_of_run(_i);
+    mfut_stream *stream = current_stream(device);
+    mfut_tensor *t = ramp(device, 1);
+    DLManagedTensor *loan = NULL;
+    hold(stream);
+    mfut_tensor *before = apply("relu", t, NULL);
+    mfut_future *received = receive_into(t, 0);
+    mfut_tensor *after = apply("relu", t, NULL);
+    MPI_Send(NULL, 0, MPI_FLOAT, 0, 0, MPI_COMM_SELF);
+    assert_code(finish(received), MFUT_ERR_TYPE);
+    assert_fails(mfut_tensor_to_dlpack(t, stream, &loan), MFUT_ERR_TYPE, "shorter");
+    let_go();
+    assert_code(drain(device), MFUT_ERR_TYPE);
+    RELEASE(t, before, after);
+}
+END_TEST
+
+static int count_threads(void)
+{
+    int count = 0;
+    DIR *tasks = opendir("/proc/self/task");
+    while (tasks && readdir(tasks))
+        count++;
+    if (tasks)
+        closedir(tasks);
+    return count;
+}
+
+/* A stream of the cpu is a thread. */
+START_TEST(receives_into_one_tensor_share_a_stream)
+{
+    enum { STEPS = 64 };
+    mfut_device *device = device_named("cpu");
+    mfut_tensor *t = ramp(device, 0);
+    mfut_future *received[STEPS], *reads[STEPS];
+    int threads = count_threads();
+    for (int i = 0; i < STEPS; i++) {
+        received[i] = receive_into(t, 0);
+        assert_ok(mfut_tensor_read(t, &reads[i]));
+    }
+    threads = count_threads() - threads;
+    for (int i = 0; i < STEPS; i++) {
+        float message[LENGTH];
+        for (int j = 0; j < LENGTH; j++)
+            message[j] = (float)(i + j);
+        MPI_Send(message, LENGTH, MPI_FLOAT, 0, 0, MPI_COMM_SELF);
+        assert_ok(finish(received[i]));
+        ck_assert(gives_ramp(reads[i], (float)i, 1));
+    }
+    ck_assert_int_lt(threads, 8);
+    RELEASE(t);
+}
+END_TEST
+
+static size_t bytes_from_malloc(void)
+{
+    struct mallinfo2 info = mallinfo2();
+    return info.uordblks + info.hblkhd;
+}
+
+START_TEST(declaring_the_same_tensors_for_ever_takes_no_more_memory)
+{
+    enum { ROUNDS = 100000 };
+    mfut_device *device = device_named("cpu");
+    mfut_stream *stream = current_stream(device);
+    mfut_tensor *x = ramp(device, 1);
+    hold(stream);
+    mfut_tensor *in = apply("relu", x, NULL), *out = apply("relu", x, NULL);
+    size_t before = bytes_from_malloc();
+    int code = 0;
+    for (int i = 0; i < ROUNDS && !code; i++)
+        code = mfut_tensor_use_readonly(in, stream, NULL) || mfut_tensor_use(out, stream, NULL);
+    assert_ok(code);
+    ck_assert_uint_lt(bytes_from_malloc(), before + ROUNDS);
+    RELEASE(x, in, out);
+}
+END_TEST
+
+static int follow_promise(mfut_future *result, void *promise)
+{
+    return mfut_set_from(result, promise);
+}
+
+START_TEST(drain_ends_the_declarations_when_it_is_called_and_not_when_its_launches_end)
+{
+    mfut_device *device = device_of_run(_i);
+    mfut_stream *stream = current_stream(device);
+    mfut_tensor *good = ramp(device, 1), *out = ramp(device, 2), *bad = apply("broken", good, NULL);
+    mfut_future *promise = NULL, *drained = NULL;
+    assert_ok(mfut_tensor_use_readonly(bad, stream, NULL));
+    assert_code(drain(device), BROKEN);
+    assert_ok(mfut_tensor_use(good, stream, NULL));
+    ck_assert(holds_ramp(good, 1, 1));
+
+    assert_ok(mfut_create(&promise) ||
+              mfut_device_submit(device, 0, follow_promise, promise, NULL));
+    assert_ok(mfut_device_drain(device, &drained) || mfut_tensor_use_readonly(bad, stream, NULL));
+    assert_ok(mfut_set_result(promise, NULL, 0));
+    (void)finish(drained);
+    assert_ok(mfut_tensor_use(out, stream, NULL));
+    assert_fails(code_of_read(out), BROKEN, "diverged");
+    mfut_release(promise);
+    RELEASE(good, out, bad);
 }
 END_TEST
 
@@ -232,6 +364,12 @@ void add_tests_of_tensors(TCase *tests)
     add_on_each_device(tests, stream_may_wait_for_a_receive_whose_tensor_it_then_uses);
     add_on_each_device(tests,
                        cancelled_receive_fails_those_that_waited_and_a_write_mends_the_tensor);
+    add_on_each_device(tests, borrower_comes_after_a_receive_that_is_pending);
+    add_on_each_device(tests, tensor_is_not_lent_once_its_receive_has_failed);
+    tcase_add_test(tests, receives_into_one_tensor_share_a_stream);
+    tcase_add_test(tests, declaring_the_same_tensors_for_ever_takes_no_more_memory);
+    add_on_each_device(tests,
+                       drain_ends_the_declarations_when_it_is_called_and_not_when_its_launches_end);
     add_on_each_device(tests, own_kernel_inherits_the_failures_of_its_own_inputs_only);
     add_on_each_device(tests, borrowers_work_is_ordered_until_its_deleter_runs);
     add_on_each_device(tests, loan_with_no_stream_waits_and_a_failed_tensor_is_not_lent);
