@@ -4,6 +4,7 @@ ACLOCAL_AMFLAGS = -I m4
 lib_LTLIBRARIES =
 noinst_LTLIBRARIES =
 check_LTLIBRARIES =
+bin_PROGRAMS =
 noinst_PROGRAMS =
 check_PROGRAMS =
 EXTRA_PROGRAMS =
@@ -46,6 +47,9 @@ MFUT_LIBS = libmfut.la
 
 include src/Makefile.inc
 include src/device/Makefile.inc
+include src/cxx/Makefile.inc
+include src/fortran/Makefile.inc
+include src/explain/Makefile.inc
 include docs/man/Makefile.inc
 include examples/Makefile.inc
 include tests/core/Makefile.inc
@@ -59,6 +63,9 @@ include tests/device/Makefile.inc
 include tests/opencl/Makefile.inc
 include tests/diagnostics/Makefile.inc
 include tests/patterns/Makefile.inc
+include tests/cxx/Makefile.inc
+include tests/fortran/Makefile.inc
+include tests/explain/Makefile.inc
 include tests/interface/Makefile.inc
 include tests/docs/Makefile.inc
 include tests/installed/Makefile.inc

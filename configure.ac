@@ -26,6 +26,9 @@ AC_CHECK_HEADERS([linux/membarrier.h])
 AC_SEARCH_LIBS([dlsym], [dl])
 MFUT_OPTIONAL([rpc], [the library mfut-rpc], [have_rpc=yes])
 MFUT_DEVICES
+MFUT_CXX
+MFUT_FORTRAN
+MFUT_EXPLAIN
 
 dnl The names that pkg-config will know.
 MODULES=mfut

@@ -1,5 +1,6 @@
 # Turn the C blocks of a Markdown page into C files: FOLDER/fragments.c, and FOLDER/LINE.c for each
-# block that starts with its own #include and so stands alone.
+# block that starts with its own #include and so stands alone. C++ and Fortran blocks become
+# FOLDER/LINE.cpp and FOLDER/LINE.f90 as they are, for the tests of those languages.
 #
 # usage: awk -v folder=FOLDER -f extract.awk PAGE
 #
@@ -43,8 +44,8 @@ function put_block(    file, definitions) {
     count = stands_alone = 0
     language = $0
     gsub(/[ `~]/, "", language)
-    if (language !~ /^(c|sh|text|console|json|cmake)$/) {
-        print FILENAME ":" FNR ": no test covers this block: mark it c, or sh, text, json or cmake"
+    if (language !~ /^(c|cpp|fortran|sh|text|console|json|cmake)$/) {
+        print FILENAME ":" FNR ": no test covers this block: mark it c, cpp, fortran, sh or text"
         failed = 1
     }
     next
@@ -53,6 +54,11 @@ function put_block(    file, definitions) {
 /^ *(```|~~~)/ {
     if (language == "c")
         put_block()
+    else if (language == "cpp")
+        put_lines(1, count, folder "/" start ".cpp")
+    else if (language == "fortran")
+        for (i = 1; i <= count; i++)
+            print line[i] >(folder "/" start ".f90")
     start = 0
 }
 
