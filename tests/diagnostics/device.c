@@ -58,26 +58,26 @@ static mfut_tensor *spoilt_tensor(void)
     return t;
 }
 
-/* The library has futures of its own for the value's events, the send and the throttle's slots. */
-START_TEST(a_device_failure_is_reported_only_for_a_future_of_the_program)
+/* The library has futures of its own for the value's events, the send and the throttle's slots.
+ * Those neither add reports nor count as a look. */
+START_TEST(a_device_failure_is_reported_once_unless_a_future_that_it_reached_was_looked_at)
 {
     mfut_tensor *t = spoilt_tensor(), *output;
-    mfut_future *value = new_promise(), *marked, *sent, *drained;
+    mfut_future *value = new_promise(), *reached[3];
     assert_ok(mfut_tensor_op("relu", &t, 1, &output));
     assert_ok(mfut_set_tensors(value, &output, 1));
-    assert_ok(mfut_stream_future(stream, &marked));
-    assert_ok(mfut_tensor_isend(output, MPI_PROC_NULL, 0, MPI_COMM_SELF, &sent));
-    assert_ok(mfut_device_drain(cpu, &drained));
-    assert_code(mfut_wait(sent), MFUT_ERR_DEVICE);
-    assert_code(mfut_wait(drained), MFUT_ERR_DEVICE);
-    if (_i)
-        assert_code(mfut_wait(marked), MFUT_ERR_DEVICE);
-    RELEASE(value, named(marked, "marked"), sent, drained);
+    assert_ok(mfut_stream_future(stream, &reached[0]));
+    assert_ok(mfut_tensor_isend(output, MPI_PROC_NULL, 0, MPI_COMM_SELF, &reached[1]));
+    assert_ok(mfut_device_drain(cpu, &reached[2]));
+    bool looks = _i < 3;
+    if (looks)
+        assert_code(mfut_wait(reached[_i]), MFUT_ERR_DEVICE);
+    RELEASE(value, reached[0], reached[1], reached[2]);
     mfut_tensor_release(t);
     mfut_tensor_release(output);
     const char *text = unseen();
-    ck_assert_msg(occurrences(text, "\n") == (_i ? 0 : 1), "the reports are: %s", text);
-    ck_assert(_i || (strstr(text, "marked:-30014:") && strstr(text, "the kernel crashed")));
+    ck_assert_msg(occurrences(text, "\n") == (looks ? 0 : 1), "the reports are: %s", text);
+    ck_assert(looks || (strstr(text, ":-30014:") && strstr(text, "the kernel crashed")));
 }
 END_TEST
 
@@ -118,7 +118,9 @@ END_TEST
 void add_device_tests(TCase *tests)
 {
     tcase_add_test(tests, device_work_is_shown_with_its_call_and_its_device);
-    tcase_add_loop_test(tests, a_device_failure_is_reported_only_for_a_future_of_the_program, 0, 2);
+    tcase_add_loop_test(
+        tests, a_device_failure_is_reported_once_unless_a_future_that_it_reached_was_looked_at, 0,
+        4);
     tcase_add_loop_test(tests, a_failed_launch_is_reported_once_unless_it_or_a_drain_was_looked_at,
                         0, 3);
     tcase_add_test(tests, a_refused_receive_of_a_tensor_leaves_no_report);
