@@ -98,7 +98,7 @@ function say_declaration(text,    name, body) {
             say_struct(name, body)
         if (name != "")
             say("typedef " name ": " text)
-    } else {
+    } else if (text !~ /^struct [A-Za-z0-9_]+$/) { # which only announces another header's type
         name = last_word(text ~ /\(/ ? substr(text, 1, index(text, "(") - 1) : text)
         say((text ~ /^typedef/ ? "typedef " : "function ") name ": " without_names(text))
     }
