@@ -20,7 +20,9 @@
  *   lock. It runs on the thread that ends the future (the attaching thread, if the future has
  *   ended) before that call returns, if that thread may call MPI, and otherwise at the next
  *   progress. It never runs ahead of an earlier callback of its future. Callbacks nested deeper
- *   than MFUT_MAX_CALLBACK_DEPTH are queued, and have run when the outermost call returns. */
+ *   than MFUT_MAX_CALLBACK_DEPTH are queued, and have run when the outermost call returns.
+ * - An exception that leaves a function which the library has called ends the program with a
+ *   message. C++ programs can use <mfut.hpp>, where it fails that function's future. */
 #ifndef MFUT_H
 #define MFUT_H
 

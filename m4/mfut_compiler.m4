@@ -33,6 +33,8 @@ MFUT_TRY_FLAGS([COMMON_CFLAGS], [-Wall -Wextra --param=min-pagesize=0])
 # Left to itself, GCC clears a small struct with x86's string instructions, which are slow to start.
 MFUT_TRY_FLAGS([CODEGEN_CFLAGS],
   [-fno-plt -fno-semantic-interposition -mstringop-strategy=libcall])
+# For src/base/unwind.h.
+MFUT_TRY_FLAGS([CODEGEN_CFLAGS], [-fexceptions])
 
 AS_IF([test "$enable_strict" = yes], [
   COMMON_CFLAGS="$COMMON_CFLAGS -Werror"

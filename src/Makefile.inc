@@ -27,6 +27,8 @@ libmfut_la_SOURCES = \
 	src/base/thread.h \
 	src/base/thread_exit.c \
 	src/base/thread_exit.h \
+	src/base/unwind.c \
+	src/base/unwind.h \
 	src/compose/callback.c \
 	src/compose/callback.h \
 	src/compose/collect.c \
@@ -65,10 +67,12 @@ libmfut_la_SOURCES = \
 	src/exec/throttle_wait.h \
 	src/future/cancel.c \
 	src/future/cancel.h \
+	src/future/cell.c \
 	src/future/closing.c \
 	src/future/closing.h \
 	src/future/dispatch.c \
 	src/future/dispatch.h \
+	src/future/error_object.c \
 	src/future/future.c \
 	src/future/future.h \
 	src/future/link.c \

@@ -73,6 +73,16 @@ MFUT_API int mfut_set_object(mfut_future *f, void *object, mfut_destroy_fn *dest
  * Errors: MFUT_ERR_ARG if code is 0 or MFUT_ERR_PENDING; others as for mfut_set_result. */
 MFUT_API int mfut_set_error(mfut_future *f, int code, const char *format, ...) MFUT_PRINTF(3, 4);
 
+/** Fail a future with a code, a message and a local object that it takes over.
+ *
+ * The object, such as an exception, goes wherever the failure is passed on within this process.
+ * kind names its type for mfut_error_object, as "std::exception_ptr" does, and is copied. A NULL
+ * message is mfut_strerror(code). destroy(object) runs when the last future that has the failure is
+ * freed. The object is consumed even if the call fails; with no memory, f fails without it. Errors
+ * are as for mfut_set_error. */
+MFUT_API int mfut_set_error_object(mfut_future *f, int code, const char *message, const char *kind,
+                                   void *object, mfut_destroy_fn *destroy);
+
 /** Link a future to another, so that it ends as the source does and shares its value.
  *
  * Linking counts as setting, and needs no progress. Cancelling f cancels the source.
@@ -151,6 +161,13 @@ MFUT_API int mfut_get(mfut_future *f, void *out, size_t size);
  *
  * It is borrowed from f, and is "" unless f has failed. */
 MFUT_API const char *mfut_error_message(const mfut_future *f);
+
+/** Look at the object that a future failed with.
+ *
+ * It is borrowed from f. The call returns 0 if there is one of this kind.
+ *
+ * Errors: MFUT_ERR_PENDING if f has not ended; MFUT_ERR_TYPE if it has no such object. */
+MFUT_API int mfut_error_object(const mfut_future *f, const char *kind, void **object);
 
 /** Run a function when a future ends, and get a future of that function's result.
  *

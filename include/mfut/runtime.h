@@ -33,7 +33,8 @@ extern "C" {
     X(MFUT_ERR_LIMIT, -30011, "a limit was reached")                                               \
     X(MFUT_ERR_NOT_FOUND, -30012, "not found")                                                     \
     X(MFUT_ERR_TYPE, -30013, "the value has another kind or size")                                 \
-    X(MFUT_ERR_DEVICE, -30014, "a device operation failed")
+    X(MFUT_ERR_DEVICE, -30014, "a device operation failed")                                        \
+    X(MFUT_ERR_EXCEPTION, -30015, "an exception was thrown")
 
 #define MFUT_ERROR_ENUMERATOR(name, value, text) name = (value),
 enum { MFUT_ERROR_LIST(MFUT_ERROR_ENUMERATOR) MFUT_SUCCESS = 0 };
@@ -58,6 +59,14 @@ MFUT_API const char *mfut_strerror(int code);
  * A call that reports a future's failure sets the text to that future's message. The text is ""
  * before the first failure, and stays valid until this thread's next mfut call. */
 MFUT_API const char *mfut_last_error(void);
+
+/** Make a code and a printf-style message this thread's last error.
+ *
+ * Returns the code, so a callback can end with return mfut_fail(code, ...) to give its failure a
+ * message. With a NULL format, or no memory for the text, the message is mfut_strerror(code).
+ *
+ * Errors: MFUT_ERR_ARG if code is 0. */
+MFUT_API int mfut_fail(int code, const char *format, ...) MFUT_PRINTF(2, 3);
 
 /* Asks for a thread that makes progress while the program computes or sits in any MPI call, as
  * MFUT_PROGRESS=thread in the environment does. It needs MPI_THREAD_MULTIPLE. It stands back while
@@ -120,6 +129,22 @@ typedef struct {
  * Set stats->struct_size first. Any thread may call this, also before mfut_init and after
  * mfut_finalize. Fields that this version does not know are set to zero. */
 MFUT_API int mfut_get_stats(mfut_stats *stats);
+
+/* The bytes in a cell, and what its address is a multiple of. */
+#define MFUT_CELL_SIZE 112
+#define MFUT_CELL_ALIGNMENT 16
+
+/** Take a cell: a small block for a callback's argument.
+ *
+ * Cells come from the thread's own cache, as futures do, at a fraction of the cost of malloc.
+ *
+ * Errors: MFUT_ERR_STATE if the library is not running. */
+MFUT_API int mfut_cell_alloc(void **cell);
+
+/** Give a cell back.
+ *
+ * Any thread may call this, also after mfut_finalize. NULL does nothing. */
+MFUT_API void mfut_cell_free(void *cell);
 
 #ifdef __cplusplus
 }

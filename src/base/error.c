@@ -84,6 +84,19 @@ void mfi_record_error(int code, const char *format, ...)
     va_end(arguments);
 }
 
+int mfut_fail(int code, const char *format, ...)
+{
+    if (code == 0)
+        return fail_no_failure(__func__, code);
+    if (!format)
+        return fail_quickly(code, mfut_strerror(code));
+    va_list arguments;
+    va_start(arguments, format);
+    mfi_vrecord_error(code, format, arguments);
+    va_end(arguments);
+    return code;
+}
+
 void mfi_explain_missing_future(const char *call)
 {
     static const char lead[] = "; the last call to fail said: ";

@@ -22,6 +22,9 @@ COLD void mfi_vrecord_error(int code, const char *format, va_list arguments) MFU
 #define fail(code, ...) (mfi_record_error(code, __VA_ARGS__), (code))
 #define fail_null(call, argument) fail(MFUT_ERR_ARG, "%s: %s is NULL", call, argument)
 #define fail_nomem(call) fail(MFUT_ERR_NOMEM, "%s: out of memory", call)
+#define fail_no_failure(call, code)                                                                \
+    fail(MFUT_ERR_ARG, "%s: the code is %s, which is no failure; give any other", call,            \
+         (code) ? "MFUT_ERR_PENDING" : "0")
 
 /* For a handle that is NULL. Most likely the call that should have made it failed unchecked, so the
  * message quotes that first cause. */

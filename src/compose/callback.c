@@ -17,7 +17,7 @@ static void run_callback(struct watcher *watcher, mfut_future *f)
     struct continuation continuation = consume(watcher, f);
     struct pending_work_guard guard = pending_work_enter(f);
     int64_t start = trace_time();
-    continuation.callback(f, continuation.arg);
+    NO_UNWIND("a callback", continuation.callback(f, continuation.arg));
     trace_run("callback", f, f, start);
     pending_work_leave(guard);
 }
@@ -25,7 +25,7 @@ static void run_callback(struct watcher *watcher, mfut_future *f)
 static void run_destroy(struct watcher *watcher, mfut_future *f)
 {
     struct continuation continuation = consume(watcher, f);
-    continuation.destroy(continuation.arg);
+    NO_UNWIND("a destructor", continuation.destroy(continuation.arg));
 }
 
 static int attach(const char *call, mfut_future *f, struct continuation continuation)

@@ -210,8 +210,10 @@ static void end_all(struct collection *collection)
 {
     const struct outcome *failure =
         load_relaxed(&collection->any_failed) ? first_failure(collection) : NULL;
-    if (failure)
+    if (failure) {
         collection->shared->data = mfi_outcome_message(failure);
+        mfi_inherit_error_object(collection->shared, failure);
+    }
     end_with_shared(collection, failure ? failure->code : 0, 0,
                     load_relaxed(&collection->any_pending_work) ? collection->count : 0);
 }

@@ -11,7 +11,7 @@ HOT_INLINE void run_function(struct watcher *watcher, mfut_future *parent)
     struct pending_work_guard guard = pending_work_enter(parent);
     unsigned errors = result_open(child);
     int64_t start = trace_time();
-    int code = child->own.then(parent, child, child->own.arg);
+    int code = NO_UNWIND_VALUE("a then function", child->own.then(parent, child, child->own.arg));
     trace_run("callback", child, parent, start);
     result_finish(child, code, parent, errors);
     pending_work_leave(guard);

@@ -153,7 +153,8 @@ static int plan(const struct operation *op, mfut_tensor *const inputs[], size_t 
     for (size_t i = 0; i < count; i++)
         (void)mfut_tensor_describe(inputs[i], &application->views[i]);
     *output = (DLTensor){.shape = application->output_shape};
-    int code = op->shape(application->views, count, output, op->arg);
+    int code = NO_UNWIND_VALUE("an operator's shape function",
+                               op->shape(application->views, count, output, op->arg));
     if (code) {
         const char *why = mfi_take_reason(code);
         return fail(code, "mfut_tensor_op: %s: %s", op->name, why);
@@ -226,8 +227,7 @@ static int enqueue_kernel(struct work *work, struct application *application, mf
     int code = 0;
     application->call.device = device->native;
     application->call.stream = work->stream->native;
-    ON_DEVICE(device, code,
-              code = application->entry.kernel(&application->call, application->entry.arg));
+    ON_DEVICE(device, code, code = NO_UNWIND_VALUE("a kernel", run_on_host(application)));
     return code ? mfi_backend_failed(work->call, device, application->entry.op, code) : 0;
 }
 

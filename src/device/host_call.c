@@ -38,7 +38,7 @@ static void open_gate_in_turn(struct work *work)
 static void call_host_function(struct work *work)
 {
     struct host_call *host = &work->host;
-    int code = host->fn(host->arg);
+    int code = NO_UNWIND_VALUE("a function on a stream", host->fn(host->arg));
     if (code)
         host->failure = mfi_backend_failure(work->stream->device, host->what, code);
 }

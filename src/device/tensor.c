@@ -39,7 +39,7 @@ static int measure(const char *call, DLDataType type, int ndim, const int64_t sh
 static void delete_foreign(struct embedded_callback *callback)
 {
     mfut_tensor *t = container_of(callback, mfut_tensor, deletion);
-    t->delete_foreign(t->foreign);
+    NO_UNWIND("a tensor's deleter", t->delete_foreign(t->foreign));
     free(t);
 }
 

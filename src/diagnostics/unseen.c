@@ -54,7 +54,7 @@ static void report(int code, const char *name, const char *message)
     void *arg = handler_arg;
     pthread_mutex_unlock(&mutex);
     if (fn)
-        fn(&failure, arg);
+        NO_UNWIND("the handler of unseen failures", fn(&failure, arg));
     else
         print_failure(&failure);
 }

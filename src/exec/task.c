@@ -38,8 +38,8 @@ static void run_task(struct task *task)
     struct pending_work_guard guard = pending_work_enter(parent);
     unsigned errors = result_open(result);
     int64_t start = trace_time();
-    int code = parent ? result->own.then(parent, result, result->own.arg)
-                      : result->own.task(result, result->own.arg);
+    int code = parent ? NO_UNWIND_VALUE("a task", result->own.then(parent, result, result->own.arg))
+                      : NO_UNWIND_VALUE("a task", result->own.task(result, result->own.arg));
     trace_run("task", result, parent, start);
     if (parent)
         finish_child(result, code, parent, errors);

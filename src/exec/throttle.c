@@ -132,7 +132,7 @@ static void launch_and_unlock(mfut_throttle *t, struct item *item)
     }
     unsigned errors = result_open(result);
     int64_t start = trace_time();
-    int code = result->own.task(result, result->own.arg);
+    int code = NO_UNWIND_VALUE("a launch", result->own.task(result, result->own.arg));
     trace_run("launch", result, NULL, start);
     result_finish(result, code, NULL, errors);
 }

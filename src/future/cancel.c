@@ -113,7 +113,7 @@ static void run_handler(struct producer *producer)
         return;
 
     mfi_frame->notifying = promise;
-    handler->fn(promise, handler->arg);
+    NO_UNWIND("a cancel handler", handler->fn(promise, handler->arg));
     mfi_frame->notifying = NULL;
 
     spin_lock(&promise->lock);

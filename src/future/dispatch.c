@@ -297,17 +297,25 @@ void mfi_call_now(struct deferred_call *deferred)
 
 static void free_shared(struct shared_value *shared)
 {
+    struct shared_value *error_object = shared->error_object;
     free(shared->name);
     free(shared->lent_from);
     free(shared);
+    if (unlikely(error_object))
+        shared_release(error_object);
+}
+
+static bool is_unseen_failure(const struct shared_value *shared)
+{
+    return shared->failure && !load_relaxed(&shared->seen);
 }
 
 static void destroy_shared(struct deferred_call *deferred)
 {
     struct shared_value *shared = container_of(deferred, struct shared_value, disposal);
     if (shared->destroy)
-        shared->destroy(shared->owned);
-    else
+        NO_UNWIND("a destructor", shared->destroy(shared->owned));
+    else if (is_unseen_failure(shared))
         mfi_observer->failure_unseen(shared);
     free_shared(shared);
 }
@@ -321,7 +329,7 @@ static bool prepare_disposal(struct shared_value *shared)
         (struct deferred_call){.run = destroy_shared,
                                .is_callback = !shared->kind || !shared->kind->is_internal,
                                .frees_memory = true};
-    return shared->destroy || (shared->failure && !load_relaxed(&shared->seen));
+    return shared->destroy || shared->error_object || is_unseen_failure(shared);
 }
 
 void mfi_shared_dispose(struct shared_value *shared)

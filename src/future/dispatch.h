@@ -8,6 +8,7 @@
 #define MFUT_FUTURE_DISPATCH_H
 
 #include "base/eventcount.h"
+#include "base/unwind.h"
 #include "future/future.h"
 
 struct ready_queue {

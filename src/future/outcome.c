@@ -88,6 +88,13 @@ struct outcome mfi_outcome_format(int code, const char *format, ...)
     return outcome;
 }
 
+void mfi_inherit_error_object(struct shared_value *heir, const struct outcome *failure)
+{
+    heir->error_object = outcome_shared(failure) ? failure->shared->error_object : NULL;
+    if (heir->error_object)
+        counter_add(&heir->error_object->references, 1);
+}
+
 struct outcome mfi_outcome_pass_failure(const struct outcome *failure)
 {
     struct shared_value *shared = outcome_shared(failure);
@@ -102,9 +109,12 @@ struct outcome mfi_outcome_pass_failure(const struct outcome *failure)
 struct outcome mfi_outcome_renew_failure(const struct outcome *failure)
 {
     outcome_note_seen(failure);
-    return outcome_shared(failure)
-               ? outcome_of_message(failure->code, mfi_outcome_message(failure))
-               : outcome_of_literal(failure->code, mfi_outcome_message(failure));
+    if (!outcome_shared(failure))
+        return outcome_of_literal(failure->code, mfi_outcome_message(failure));
+    struct outcome renewed = outcome_of_message(failure->code, mfi_outcome_message(failure));
+    if (outcome_shared(&renewed))
+        mfi_inherit_error_object(renewed.shared, failure);
+    return renewed;
 }
 
 struct outcome mfi_outcome_of_quiet_failure(const struct outcome *failure)

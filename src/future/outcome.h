@@ -44,10 +44,11 @@ struct shared_value {
     const void *data;              /* the bytes, or the message of a failure */
     size_t size;
     void *owned;
-    mfut_destroy_fn *destroy;      /* of `owned`; may be NULL */
-    void *lent_from;               /* heap memory that it points into, and frees; or NULL */
-    size_t pending_count;          /* 1 if its kind has pending work, or else the length of: */
-    struct shared_value **pending; /* those values of a collection's inputs that have some */
+    mfut_destroy_fn *destroy;          /* of `owned`; may be NULL */
+    void *lent_from;                   /* heap memory that it points into, and frees; or NULL */
+    size_t pending_count;              /* 1 if its kind has pending work, or else the length of: */
+    struct shared_value **pending;     /* those values of a collection's inputs that have some */
+    struct shared_value *error_object; /* of a failure, with a reference; or NULL */
     struct deferred_call disposal;
     int failure;      /* the code to report, if it is freed unseen; or 0 */
     atomic_bool seen; /* this and the next are read after the last reference has gone */
@@ -146,7 +147,11 @@ struct outcome mfi_outcome_vformat(int code, const char *format, va_list argumen
     MFUT_PRINTF(2, 0);
 struct outcome mfi_outcome_format(int code, const char *format, ...) MFUT_PRINTF(2, 3);
 
-/* The same code and message, without the status or the inputs that `failure` may carry. */
+/* Gives a new shared value the error object of a failure, if that has one. */
+void mfi_inherit_error_object(struct shared_value *heir, const struct outcome *failure);
+
+/* The same code, message and error object, without the status or the inputs that `failure` may
+ * carry. */
 struct outcome mfi_outcome_pass_failure(const struct outcome *failure);
 
 /* The same as a new failure, which is unseen even if the old one has been looked at. */

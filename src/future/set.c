@@ -44,8 +44,7 @@ static int consume_refused(const char *call, const mfut_future *f, int code,
     return code;
 }
 
-/* Consumes the outcome. */
-static int set_outcome(const char *call, mfut_future *f, struct outcome outcome)
+int mfi_set_outcome(const char *call, mfut_future *f, struct outcome outcome)
 {
     int code = lock_to_set(call, f);
     if (code)
@@ -132,7 +131,7 @@ static NOINLINE int set_large_result(const char *call, mfut_future *f, const voi
     struct shared_value *shared = mfi_shared_of_copy(data, size);
     if (!shared)
         return fail(MFUT_ERR_NOMEM, "%s: out of memory for %zu bytes", call, size);
-    return set_outcome(call, f, outcome_of_shared(0, shared));
+    return mfi_set_outcome(call, f, outcome_of_shared(0, shared));
 }
 
 int mfut_set_result(mfut_future *f, const void *data, size_t size)
@@ -159,11 +158,10 @@ static void run_destruction(struct deferred_call *deferred)
 {
     struct destruction destruction = *container_of(deferred, struct destruction, deferred);
     cell_free(deferred);
-    destruction.destroy(destruction.owned);
+    NO_UNWIND("a destructor", destruction.destroy(destruction.owned));
 }
 
-/* With no memory even to queue it in, the destructor runs here, whichever thread this is. */
-static COLD void destroy_unshared(const struct owned_value *value)
+void mfi_destroy_unshared(const struct owned_value *value)
 {
     if (!value->destroy)
         return;
@@ -176,7 +174,7 @@ static COLD void destroy_unshared(const struct owned_value *value)
     }
     struct dispatch_frame frame;
     frame_enter(&frame);
-    value->destroy(value->owned);
+    NO_UNWIND("a destructor", value->destroy(value->owned));
     frame_leave(&frame);
 }
 
@@ -184,14 +182,14 @@ int mfi_set_owned(const char *call, mfut_future *f, const struct owned_value *va
 {
     struct shared_value *shared = mfi_shared_of_owned(value);
     if (!shared) {
-        destroy_unshared(value);
+        mfi_destroy_unshared(value);
         return fail_nomem(call);
     }
     if (!value->data && value->size) {
         shared_release(shared);
         return fail(MFUT_ERR_ARG, "%s: data is NULL but size is %zu", call, value->size);
     }
-    return set_outcome(call, f, outcome_of_shared(0, shared));
+    return mfi_set_outcome(call, f, outcome_of_shared(0, shared));
 }
 
 int mfut_set_result_owned(mfut_future *f, void *data, size_t size, mfut_destroy_fn *destroy)
@@ -211,11 +209,10 @@ int mfut_set_object(mfut_future *f, void *object, mfut_destroy_fn *destroy)
 int mfut_set_error(mfut_future *f, int code, const char *format, ...)
 {
     if (code == 0 || code == MFUT_ERR_PENDING)
-        return fail(MFUT_ERR_ARG, "%s: the code is %s, which is no failure; give any other",
-                    __func__, code ? "MFUT_ERR_PENDING" : "0");
+        return fail_no_failure(__func__, code);
     va_list arguments;
     va_start(arguments, format);
     struct outcome outcome = mfi_outcome_vformat(code, format, arguments);
     va_end(arguments);
-    return set_outcome(__func__, f, outcome);
+    return mfi_set_outcome(__func__, f, outcome);
 }

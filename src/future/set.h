@@ -30,4 +30,11 @@ mfut_future *mfi_promise_create(void);
 /* As mfut_set_result_owned. `call` is the name that an error message gives. */
 int mfi_set_owned(const char *call, mfut_future *f, const struct owned_value *value);
 
+/* Consumes the outcome. */
+int mfi_set_outcome(const char *call, mfut_future *f, struct outcome outcome);
+
+/* Destroys a value that no future was given. With no memory even to queue it in, the destructor
+ * runs here, whichever thread this is. */
+COLD void mfi_destroy_unshared(const struct owned_value *value);
+
 #endif

@@ -73,8 +73,10 @@ bool mfi_reader_step(struct reader *reader, struct pattern *pattern, const char 
         return false;
     reader->stage = READER_IDLE;
     unsigned errors = pattern_begin_callback(pattern);
-    pattern_end_callback(
-        pattern, reader->fn(reader->buffer, reader->size, reader->sender, reader->arg), errors);
+    int code =
+        NO_UNWIND_VALUE("the function for a message",
+                        reader->fn(reader->buffer, reader->size, reader->sender, reader->arg));
+    pattern_end_callback(pattern, code, errors);
     if (unlikely(reader->capacity > LARGEST_KEPT))
         reader_close(reader);
     return true;

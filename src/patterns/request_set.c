@@ -90,7 +90,8 @@ HOT_INLINE void handle(struct request_set *set, int index, MPI_Status *status)
         mfi_pattern_note_cancelled(&set->pattern);
     } else if (set->each) {
         unsigned errors = pattern_begin_callback(&set->pattern);
-        pattern_end_callback(&set->pattern, set->each(index, status, set->arg), errors);
+        int code = NO_UNWIND_VALUE("the function of a set", set->each(index, status, set->arg));
+        pattern_end_callback(&set->pattern, code, errors);
     }
     *status = mfi_empty_status;
 }

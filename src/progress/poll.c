@@ -22,7 +22,7 @@ static bool call_function(struct pollable *pollable)
     struct poll *poll = container_of(pollable, struct poll, pollable);
     mfut_future *result = pollable->producer.future;
     unsigned errors = result_open(result);
-    int code = poll->fn(result, poll->arg);
+    int code = NO_UNWIND_VALUE("a poll function", poll->fn(result, poll->arg));
     if (mfi_result_close(result))
         return true;
     if (code == MFUT_ERR_PENDING)

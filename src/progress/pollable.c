@@ -98,7 +98,7 @@ HOT_INLINE bool unlock_and_poll(struct queue *queue, struct node *node)
     spin_unlock(&queue->source.lock);
     if (unlikely(!pollable))
         return false;
-    bool is_over = queue->poll(pollable);
+    bool is_over = NO_UNWIND_VALUE("an MPI error handler", queue->poll(pollable));
     spin_lock(&queue->source.lock);
     unclaim(queue, pollable, is_over);
     spin_unlock(&queue->source.lock);
@@ -238,9 +238,9 @@ static size_t poll_batch(struct queue *queue, struct node *node, size_t count, b
         queue->rotation = node;
     spin_unlock(&queue->source.lock);
     if (claimed == 1)
-        over[0] = queue->poll(batch[0]);
+        over[0] = NO_UNWIND_VALUE("an MPI error handler", queue->poll(batch[0]));
     else if (claimed > 1)
-        queue->poll_several(batch, claimed, over);
+        NO_UNWIND("an MPI error handler", queue->poll_several(batch, claimed, over));
 
     size_t ended = 0;
     spin_lock(&queue->source.lock);

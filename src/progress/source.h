@@ -106,7 +106,7 @@ HOT_INLINE bool poll_sources(const struct pass *pass, size_t budget,
         if (!load_relaxed(&source->pending))
             continue;
         mpi_was_tested |= source->urgency == POLL_IN_MPI;
-        active |= source->poll(source, pass, budget);
+        active |= NO_UNWIND_VALUE("an MPI error handler", source->poll(source, pass, budget));
     }
     if (!pass->caller_tests_mpi && (!mpi_was_tested || unlikely(mfi_frame->outer)))
         mfi_nudge_mpi();

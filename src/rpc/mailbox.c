@@ -132,7 +132,7 @@ HOT_INLINE void run_items(const mfut_rpc_mailbox *mailbox, const unsigned char *
     void *arg = mailbox->arg;
     unsigned errors = mfi_last_error.serial;
     for (size_t stride = stride_of(size); count > 0; count--, item += stride) {
-        int code = fn(item, size, source, arg);
+        int code = NO_UNWIND_VALUE("a mailbox's function", fn(item, size, source, arg));
         if (unlikely(code)) {
             note_failure(mailbox, source, code, errors);
             errors = mfi_last_error.serial;

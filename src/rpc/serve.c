@@ -17,7 +17,9 @@ HOT_INLINE int call_handler(const struct incoming *incoming, mfut_future *result
     if (unlikely(incoming->call.rpc->is_traced))
         name_result(incoming, result);
     mfi_handlers_running++;
-    int code = incoming->function->fn(&incoming->call, result, incoming->function->arg);
+    int code =
+        NO_UNWIND_VALUE("the handler of a call",
+                        incoming->function->fn(&incoming->call, result, incoming->function->arg));
     mfi_handlers_running--;
     return code;
 }

@@ -176,11 +176,12 @@ END_TEST
 
 START_TEST(the_codes_keep_their_values_and_each_has_a_text_of_its_own)
 {
-    static const int codes[] = {
-        MFUT_ERR_ARG,       MFUT_ERR_NOMEM,       MFUT_ERR_STATE,     MFUT_ERR_THREAD,
-        MFUT_ERR_PENDING,   MFUT_ERR_ALREADY_SET, MFUT_ERR_CANCELLED, MFUT_ERR_TIMEOUT,
-        MFUT_ERR_ABANDONED, MFUT_ERR_MPI,         MFUT_ERR_LIMIT,     MFUT_ERR_NOT_FOUND,
-        MFUT_ERR_TYPE,      MFUT_ERR_DEVICE,      MFUT_SUCCESS,       APP_ERROR};
+    static const int codes[] = {MFUT_ERR_ARG,       MFUT_ERR_NOMEM,   MFUT_ERR_STATE,
+                                MFUT_ERR_THREAD,    MFUT_ERR_PENDING, MFUT_ERR_ALREADY_SET,
+                                MFUT_ERR_CANCELLED, MFUT_ERR_TIMEOUT, MFUT_ERR_ABANDONED,
+                                MFUT_ERR_MPI,       MFUT_ERR_LIMIT,   MFUT_ERR_NOT_FOUND,
+                                MFUT_ERR_TYPE,      MFUT_ERR_DEVICE,  MFUT_ERR_EXCEPTION,
+                                MFUT_SUCCESS,       APP_ERROR};
     for (int i = 0; i < (int)COUNT(codes); i++) {
         if (codes[i] < 0)
             ck_assert_int_eq(codes[i], -30001 - i);

@@ -314,11 +314,65 @@ START_TEST(many_dropped_promises_all_run_their_callbacks_and_are_freed)
 }
 END_TEST
 
+START_TEST(an_error_object_goes_with_its_failure_and_is_destroyed_once)
+{
+    struct witness destroyed = {0};
+    void *object = NULL;
+    mfut_future *f = new_promise(), *all = all_of(FUTURES(f)), *chained = mfut_retain(all);
+    assert_ok(mfut_chain(&chained, add_one, NULL));
+    mfut_future *heirs[] = {f, all, chained, link_to(f), then(f, add_one, NULL)};
+    assert_code(mfut_error_object(f, "a witness", &object), MFUT_ERR_PENDING);
+    assert_ok(mfut_set_error_object(f, APP_ERROR, "why", "a witness", &destroyed, witness_destroy));
+    for (size_t i = 0; i < COUNT(heirs); i++) {
+        assert_failed(heirs[i], APP_ERROR, "why");
+        assert_fails(mfut_error_object(heirs[i], "a judge", &object), MFUT_ERR_TYPE, "a judge");
+        assert_ok(mfut_error_object(heirs[i], "a witness", &object));
+        ck_assert_ptr_eq(object, &destroyed);
+        ck_assert_int_eq(destroyed.calls, 0);
+        mfut_release(heirs[i]);
+    }
+    ck_assert_int_eq(destroyed.calls, 1);
+}
+END_TEST
+
+START_TEST(a_refused_error_object_is_consumed)
+{
+    struct witness gone = {0};
+    mfut_future *f = new_promise(), *ended = ended_with(1);
+    assert_code(mfut_set_error_object(f, 0, NULL, "kind", &gone, witness_destroy), MFUT_ERR_ARG);
+    assert_code(mfut_set_error_object(f, 1, NULL, NULL, &gone, witness_destroy), MFUT_ERR_ARG);
+    assert_code(mfut_set_error_object(ended, 1, NULL, "kind", &gone, witness_destroy),
+                MFUT_ERR_ALREADY_SET);
+    ck_assert_int_eq(gone.calls, 3);
+    assert_pending(f);
+    RELEASE(f, ended);
+}
+END_TEST
+
+static int fail_with_a_message(mfut_future *parent, mfut_future *result, void *unused)
+{
+    (void)parent, (void)result, (void)unused;
+    return mfut_fail(APP_ERROR, "row %d is singular", 3);
+}
+
+START_TEST(a_function_can_give_its_code_a_message)
+{
+    mfut_future *f = ended_with(1);
+    assert_ok(mfut_chain(&f, fail_with_a_message, NULL));
+    assert_failed(f, APP_ERROR, "row 3 is singular");
+    assert_fails(mfut_fail(0, "fine"), MFUT_ERR_ARG, "no failure");
+    mfut_release(f);
+}
+END_TEST
+
 void add_tests(TCase *tests)
 {
     tcase_add_test(tests, reading_a_pending_future_gives_pending_and_clears_the_outputs);
     tcase_add_loop_test(tests, bytes_of_any_size_are_copied_and_aligned, 0, COUNT(sizes));
     tcase_add_test(tests, a_value_may_be_empty);
+    tcase_add_test(tests, an_error_object_goes_with_its_failure_and_is_destroyed_once);
+    tcase_add_test(tests, a_refused_error_object_is_consumed);
+    tcase_add_test(tests, a_function_can_give_its_code_a_message);
     tcase_add_test(tests, owned_bytes_are_not_copied_and_go_with_the_last_reference);
     tcase_add_test(tests, an_object_is_handed_back_and_goes_with_its_future);
     tcase_add_test(tests, a_destroy_function_may_be_null);
