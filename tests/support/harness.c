@@ -2,13 +2,30 @@
  * `SUITE RANKS LEVEL` is one launch. */
 #include "harness.h"
 
+#include <dlfcn.h>
 #include <inttypes.h>
+#include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <time.h>
 
 int world_rank, world_size, thread_level;
+
+/* MPICH never gives up its core while it waits, so with more ranks than cores each message would
+ * cost a time slice, and a suite ten times as long. It has no setting for that, but every poll goes
+ * through this function of UCX. */
+unsigned ucp_worker_progress(void *worker)
+{
+    static unsigned (*_Atomic next)(void *);
+    static _Thread_local unsigned empty_polls;
+    if (!next)
+        next = (unsigned (*)(void *))dlsym(RTLD_NEXT, __func__);
+    unsigned events = next(worker);
+    if (!events && ++empty_polls % 64 == 0)
+        sched_yield();
+    return events;
+}
 
 uint64_t test_seed(void)
 {
