@@ -30,23 +30,26 @@ MFUT_OPTIONAL([cuda], [the CUDA backend], [
 
 # MFUT_CUDA_TOOLKIT(IF-USABLE)
 # ----------------------------
-# Set NVCC and CUDA_CPPFLAGS, or else mfut_cuda_needs to what is missing. The place of nvcc says
-# nothing of the headers' place, since it is often a script that starts the real one. So nvcc is
-# asked which cuda.h it reads.
+# Set NVCC, NVCCFLAGS and CUDA_CPPFLAGS, or else mfut_cuda_needs to what is missing. The place of
+# nvcc says nothing of the headers' place, since it is often a script that starts the real one. So
+# nvcc is asked which cuda.h it reads.
 AC_DEFUN([MFUT_CUDA_TOOLKIT], [
 AC_ARG_VAR([NVCC], [CUDA's compiler, with any options])
+AC_ARG_VAR([NVCCFLAGS], [the options of nvcc that choose GPU architectures])
 AS_IF([test -z "$NVCC"],
   [AC_PATH_PROG([NVCC], [nvcc], [], [$PATH$PATH_SEPARATOR/usr/local/cuda/bin])])
 mfut_cuda_needs="the CUDA toolkit's nvcc, on PATH or as NVCC"
-mfut_makes_ptx=no
+mfut_makes_fatbin=no
 AS_IF([test -n "$NVCC"], [
   mfut_cuda_needs="an nvcc that works; config.log has the errors of $NVCC"
-  AC_MSG_CHECKING([whether $NVCC makes PTX])
+  AS_IF([test -z "${NVCCFLAGS+set}"], [MFUT_CUDA_ARCHITECTURES])
+  AC_MSG_CHECKING([whether $NVCC makes a fatbin])
   echo '__global__ void kernel() {}' >conftest.cu
-  $NVCC -ptx conftest.cu -o conftest.ptx >&AS_MESSAGE_LOG_FD 2>&1 && mfut_makes_ptx=yes
-  AC_MSG_RESULT([$mfut_makes_ptx])])
+  $NVCC -fatbin $NVCCFLAGS conftest.cu -o conftest.fatbin >&AS_MESSAGE_LOG_FD 2>&1 &&
+    mfut_makes_fatbin=yes
+  AC_MSG_RESULT([$mfut_makes_fatbin])])
 
-AS_IF([test "$mfut_makes_ptx" = yes], [
+AS_IF([test "$mfut_makes_fatbin" = yes], [
   mfut_cuda_needs="a cuda.h that both $NVCC and $CC can read; see config.log"
   AC_MSG_CHECKING([for the folder of cuda.h])
   echo '@%:@include <cuda.h>' >conftest.cu
@@ -64,6 +67,31 @@ AS_IF([test "$mfut_makes_ptx" = yes], [
       [AC_MSG_RESULT([$mfut_include, which $CC cannot use])
        CUDA_CPPFLAGS=])])
   CPPFLAGS=$mfut_user_cppflags])
-rm -f conftest.cu conftest.ptx
+rm -f conftest.cu conftest.fatbin
 AC_SUBST([CUDA_CPPFLAGS])
+])
+
+# MFUT_CUDA_ARCHITECTURES
+# -----------------------
+# Set NVCCFLAGS for machine code of the first architecture of each generation that nvcc supports,
+# which the later ones of that generation run too, and PTX of the oldest. Unlike -arch=all-major,
+# this compiles the source once, and its PTX serves every GPU. Nothing is compressed, since older
+# drivers cannot read what newer toolkits compress. If NVCC chooses architectures itself, or cannot
+# list them, the choice is left to it.
+AC_DEFUN([MFUT_CUDA_ARCHITECTURES], [
+AC_MSG_CHECKING([for the GPU architectures of $NVCC])
+mfut_oldest= mfut_generation= mfut_codes=
+AS_CASE([" $NVCC"],
+  [*" -arch"* | *" -gencode"* | *" --gpu-architecture"* | *" --generate-code"*], [],
+  [for mfut_number in `$NVCC --list-gpu-code 2>&AS_MESSAGE_LOG_FD |
+       sed -n 's/^sm_\([[0-9]]*\)$/\1/p' | sort -n`; do
+     test "${mfut_number%?}" != "$mfut_generation" || continue
+     mfut_oldest=${mfut_oldest:-$mfut_number}
+     mfut_generation=${mfut_number%?}
+     mfut_codes=${mfut_codes}sm_$mfut_number,
+   done])
+AS_IF([test -n "$mfut_codes"], [
+  mfut_codes=${mfut_codes}compute_$mfut_oldest
+  NVCCFLAGS="-arch=compute_$mfut_oldest -code=$mfut_codes -Xfatbin -compress=false"])
+AC_MSG_RESULT([${mfut_codes:-its own choice}])
 ])

@@ -24,7 +24,8 @@ echo '#error the header of another toolkit' >"$work/include/cuda.h"
 configure_with() {
     printf '#!/bin/sh\n%s\n' "$1" >"$work/bin/nvcc"
     chmod +x "$work/bin/nvcc"
-    (cd "$work/build" && "$sources/../../configure" "${@:2}" && grep '^CUDA_CPPFLAGS' Makefile)
+    (cd "$work/build" && "$sources/../../configure" "${@:2}" &&
+        grep '^CUDA_CPPFLAGS\|^NVCCFLAGS' Makefile)
 }
 
 # refused COMMAND...
@@ -32,28 +33,35 @@ refused() {
     ! "$@"
 }
 
-makes_ptx='case " $* " in *" -ptx "*) exit 0 ;; esac'
-working="$makes_ptx; unset C_INCLUDE_PATH; exec cc -x c -nostdinc -I $headers \"\$@\""
+makes_fatbin='case " $* " in *" -fatbin "*) exit 0 ;; esac'
+lists='case $* in *--list-gpu-code) exec printf "sm_%s\n" 75 80 86 103 100 90 90a ;; esac'
+working="$makes_fatbin; $lists; unset C_INCLUDE_PATH
+exec cc -x c -nostdinc -I $headers \"\$@\""
 
-# This nvcc needs one option, and writes that as its PTX.
-ptx_follows_nvcc() {
-    local target=src/device/backends/kernels_ptx.inc name
+# This nvcc needs one option, and writes that as its fatbin.
+fatbin_follows_nvcc() {
+    local target=src/device/backends/kernels_fatbin.inc name
     for name in first second; do
-        configure_with "[ \$2 != -x ] || { echo \$1 >${target%_*}.ptx; exit; }; shift; $working" \
+        configure_with "[ \$2 != -x ] || { echo \$1 >${target%_*}.fatbin; exit; }; shift; $working" \
             NVCC="nvcc $name" && make -s -C "$work/build" $target || return
     done
-    sed 's/^/made by /' "$work/build/${target%_*}.ptx"
+    sed 's/^/made by /' "$work/build/${target%_*}.fatbin"
 }
 
 expect "the headers are those that nvcc uses, wherever it stands" \
     "^CUDA_CPPFLAGS = -isystem $headers\$" configure_with "$working" --enable-cuda
+expect "there is machine code for each generation, and PTX for the oldest" \
+    '^NVCCFLAGS = -arch=compute_75 -code=sm_75,sm_80,sm_90,sm_100,compute_75 ' \
+    cat "$work/build/Makefile"
+expect "NVCCFLAGS chooses other architectures" '^NVCCFLAGS = -arch=sm_86$' \
+    configure_with "$working" NVCCFLAGS=-arch=sm_86
 expect "an nvcc that fails costs only the CUDA backend" '^    cuda  *no (needs an nvcc that works' \
     configure_with 'exit 1'
 expect "and fails --enable-cuda, with the reason" \
     "error: --enable-cuda needs an nvcc that works.* $work/bin/nvcc" \
     refused configure_with 'exit 1' --enable-cuda
-expect "NVCC may be a bare name with options, and a change of it makes the PTX again" \
-    '^made by second' ptx_follows_nvcc
+expect "NVCC may be a bare name with options, and a change of it makes the fatbin again" \
+    '^made by second' fatbin_follows_nvcc
 echo '#error not for C' >"$headers/cuda.h"
 expect "a cuda.h that the C compiler refuses is not used" '^    cuda  *no (needs a cuda.h' \
     configure_with "$working"

@@ -1,147 +1,14 @@
-/* CUDA devices, through the driver's interface and each device's primary context, which CUDA's
- * runtime shares. The driver is loaded on first use, so a machine without one loses nothing. */
+/* The CUDA backend's table, and its memory, streams and events, through the driver's interface. */
+#include "device/backends/cuda_context.h"
 #include "device/device.h"
-#include "device/operators.h"
 
-#include <cuda.h>
-#include <dlfcn.h>
-
-static const unsigned char ptx[] = {
-#include "kernels_ptx.inc"
-    0};
-
-/* cuda.h renames many of these to their current versions, in the fields and the symbols alike. */
-/* clang-format off */
-#define DRIVER_FUNCTIONS(X)                                                                        \
-    X(cuInit) X(cuGetErrorString) X(cuDeviceGetCount) X(cuDeviceGet) X(cuDevicePrimaryCtxRetain)   \
-    X(cuDevicePrimaryCtxRelease) X(cuCtxPushCurrent) X(cuCtxPopCurrent) X(cuMemAlloc)              \
-    X(cuMemFree) X(cuMemHostAlloc) X(cuMemFreeHost) X(cuMemHostGetDevicePointer)                   \
-    X(cuMemcpyHtoDAsync) X(cuMemcpyDtoHAsync) X(cuMemcpyDtoDAsync) X(cuStreamCreate)               \
-    X(cuStreamDestroy) X(cuStreamWaitEvent) X(cuStreamWaitValue32) X(cuEventCreate)                \
-    X(cuEventRecord) X(cuEventQuery) X(cuEventSynchronize) X(cuEventDestroy) X(cuModuleLoadData)   \
-    X(cuModuleGetFunction) X(cuLaunchKernel)
-/* clang-format on */
-
-#define FIELD(function) __typeof__(function) *function; /* NOLINT(bugprone-macro-parentheses) */
-static struct {
-    DRIVER_FUNCTIONS(FIELD)
-} driver;
-
-enum { BLOCK = 128 };
-
-struct cuda {
-    CUcontext context;
-    CUfunction kernels[BUILTIN_KERNELS];
-};
-
-/* A gate is a wait for a word on the host to reach a number. A stream's gates open in the order
- * made, so one word serves them all. */
-struct stream {
-    CUstream native;
-    struct stream *next;
-    _Atomic uint32_t *opened;
-    CUdeviceptr opened_on_device;
-    uint32_t closed;
-};
-
-static struct stream *streams; /* guarded by the library's lock */
-
-static int check(const char *function, CUresult result)
-{
-    const char *text = NULL;
-    if (result == CUDA_SUCCESS)
-        return 0;
-    driver.cuGetErrorString(result, &text);
-    return mfut_backend_fail(result == CUDA_ERROR_OUT_OF_MEMORY ? MFUT_ERR_NOMEM : MFUT_ERR_DEVICE,
-                             "%s gave CUDA error %d: %s", function, (int)result,
-                             text ? text : "unknown");
-}
-
-#define CHECK(function, ...) check(#function, driver.function(__VA_ARGS__))
-
-static int load_driver(void)
-{
-#define QUOTE(symbol) #symbol
-#define ENTRY(function) {QUOTE(function), &driver.function},
-    static const struct {
-        const char *symbol;
-        void *field;
-    } entries[] = {DRIVER_FUNCTIONS(ENTRY)};
-    void *library = dlopen("libcuda.so.1", RTLD_NOW | RTLD_LOCAL);
-    if (!library)
-        return mfut_backend_fail(MFUT_ERR_NOT_FOUND, "no CUDA driver is installed (%s)", dlerror());
-    for (size_t i = 0; i < sizeof entries / sizeof *entries; i++) {
-        void *address = dlsym(library, entries[i].symbol);
-        if (!address)
-            return mfut_backend_fail(MFUT_ERR_NOT_FOUND, "the CUDA driver lacks %s, and is too old",
-                                     entries[i].symbol);
-        memcpy(entries[i].field, &address, sizeof address);
-    }
-    return 0;
-}
-
-static int count_devices(int *count)
-{
-    int code = load_driver();
-    if (!code)
-        code = CHECK(cuInit, 0);
-    return code ? code : CHECK(cuDeviceGetCount, count);
-}
-
-static int activate(void *device, void **previous)
-{
-    (void)previous; /* the driver keeps a stack */
-    return CHECK(cuCtxPushCurrent, ((struct cuda *)device)->context);
-}
-
-static void restore(void *device, void *previous)
-{
-    (void)device;
-    (void)previous;
-    CUcontext popped = NULL;
-    driver.cuCtxPopCurrent(&popped);
-}
-
-/* All are loaded now, since loading one later may wait for a stream that a gate is holding. */
-static int load_kernels(struct cuda *cuda)
-{
-    CUmodule module = NULL;
-    int code = activate(cuda, NULL);
-    if (code)
-        return code;
-    code = CHECK(cuModuleLoadData, &module, ptx);
-    for (size_t i = 0; !code && i < BUILTIN_KERNELS; i++)
-        code = CHECK(cuModuleGetFunction, &cuda->kernels[i], module, mfi_kernel_names[i]);
-    restore(cuda, NULL);
-    return code;
-}
-
-static int open_device(int index, void **device)
-{
-    CUdevice id = 0;
-    struct cuda *cuda = calloc(1, sizeof *cuda);
-    int code = cuda ? CHECK(cuDeviceGet, &id, index) : MFUT_ERR_NOMEM;
-    if (!code)
-        code = CHECK(cuDevicePrimaryCtxRetain, &cuda->context, id);
-    if (!code && (code = load_kernels(cuda)))
-        driver.cuDevicePrimaryCtxRelease(id);
-    if (code)
-        free(cuda);
-    else
-        *device = cuda;
-    return code;
-}
-
-static CUdeviceptr address_of(const void *memory)
-{
-    return (CUdeviceptr)(uintptr_t)memory;
-}
+/* Memory */
 
 static int allocate(void *device, size_t size, void **memory)
 {
     (void)device;
     CUdeviceptr address = 0;
-    int code = CHECK(cuMemAlloc, &address, size);
+    int code = CUDA_CALL(cuMemAlloc, &address, size);
     *memory = (void *)(uintptr_t)address;
     return code;
 }
@@ -149,64 +16,89 @@ static int allocate(void *device, size_t size, void **memory)
 static void free_memory(void *device, void *memory)
 {
     (void)device;
-    driver.cuMemFree(address_of(memory));
+    mfi_cuda.cuMemFree(device_address(memory));
 }
 
 /* A copy with pageable memory would block the host. */
 static int allocate_host(void *device, size_t size, void **memory)
 {
     (void)device;
-    return CHECK(cuMemHostAlloc, memory, size, CU_MEMHOSTALLOC_PORTABLE);
+    return CUDA_CALL(cuMemHostAlloc, memory, size, CU_MEMHOSTALLOC_PORTABLE);
 }
 
 static void free_host(void *device, void *memory)
 {
     (void)device;
-    driver.cuMemFreeHost(memory);
+    mfi_cuda.cuMemFreeHost(memory);
 }
 
-static int create_stream(void *device, void **native)
+static bool get_attribute(CUdeviceptr address, CUpointer_attribute attribute, void *value)
+{
+    return mfi_cuda.cuPointerGetAttribute(value, attribute, address) == CUDA_SUCCESS;
+}
+
+/* The question is whether kernels can reach the memory, and not which context owns it: that of a
+ * pool, or of cuMemMap, belongs to none. */
+static int check_memory(void *device, void *memory, size_t size)
 {
     (void)device;
-    void *word = NULL;
-    struct stream *stream = calloc(1, sizeof *stream);
-    int code = stream ? CHECK(cuMemHostAlloc, &word, sizeof(uint32_t), CU_MEMHOSTALLOC_DEVICEMAP)
-                      : MFUT_ERR_NOMEM;
-    if (!code)
-        code = CHECK(cuMemHostGetDevicePointer, &stream->opened_on_device, word, 0);
-    if (!code)
-        code = CHECK(cuStreamCreate, &stream->native, CU_STREAM_NON_BLOCKING);
-    if (code) {
-        if (word)
-            driver.cuMemFreeHost(word);
-        free(stream);
-        return code;
-    }
-    stream->opened = word;
-    atomic_store(stream->opened, 0);
-    stream->next = streams;
-    streams = stream;
-    *native = stream->native;
+    if (size == 0)
+        return 0;
+    CUdeviceptr address = device_address(memory);
+    CUdeviceptr reachable = 0;
+    CUresult result =
+        mfi_cuda.cuPointerGetAttribute(&reachable, CU_POINTER_ATTRIBUTE_DEVICE_POINTER, address);
+    if (result != CUDA_SUCCESS && result != CUDA_ERROR_INVALID_VALUE)
+        return mfi_cuda_check("cuPointerGetAttribute", result);
+    if (result != CUDA_SUCCESS || reachable != address)
+        return mfut_backend_fail(MFUT_ERR_ARG,
+                                 "%p is not memory that kernels in the stream's context can reach",
+                                 memory);
+    CUdeviceptr start = 0;
+    size_t length = 0;
+    if (get_attribute(address, CU_POINTER_ATTRIBUTE_RANGE_START_ADDR, &start) &&
+        get_attribute(address, CU_POINTER_ATTRIBUTE_RANGE_SIZE, &length) &&
+        size > start + length - address)
+        return mfut_backend_fail(MFUT_ERR_ARG,
+                                 "the tensor has %zu bytes, but its allocation ends after %zu",
+                                 size, (size_t)(start + length - address));
     return 0;
 }
 
-static struct stream **place_of(const void *native)
-{
-    struct stream **place = &streams;
-    while ((*place)->native != native)
-        place = &(*place)->next;
-    return place;
-}
+/* Streams */
 
-static void destroy_stream(void *device, void *native)
+/* A blocking stream would wait for the legacy default stream, and hold that back in turn. */
+static int create_stream(void *device, void **native)
 {
     (void)device;
-    struct stream **place = place_of(native);
-    struct stream *stream = *place;
-    *place = stream->next;
-    driver.cuStreamDestroy(native);
-    driver.cuMemFreeHost((void *)(uintptr_t)stream->opened);
-    free(stream);
+    CUstream stream = NULL;
+    int code = CUDA_CALL(cuStreamCreate, &stream, CU_STREAM_NON_BLOCKING);
+    *native = stream;
+    return code;
+}
+
+static void destroy_stream(void *device, void *stream)
+{
+    (void)device;
+    mfi_cuda.cuStreamDestroy(stream);
+}
+
+/* Work on a capturing stream goes into a graph and does not run, so no event of it would finish. */
+static int attach_stream(void *device, void *stream)
+{
+    (void)device;
+    CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;
+    int code = CUDA_CALL(cuStreamIsCapturing, stream, &status);
+    if (!code && status != CU_STREAM_CAPTURE_STATUS_NONE)
+        return mfut_backend_fail(MFUT_ERR_ARG, "the stream is capturing a graph; end that first");
+    return code;
+}
+
+/* Nothing is kept for a stream, so it does not matter if the program has destroyed it. */
+static void detach_stream(void *device, void *stream)
+{
+    (void)device;
+    (void)stream;
 }
 
 static int copy(void *device, void *stream, mfut_copy_direction direction, void *to,
@@ -214,88 +106,92 @@ static int copy(void *device, void *stream, mfut_copy_direction direction, void 
 {
     (void)device;
     if (direction == MFUT_HOST_TO_DEVICE)
-        return CHECK(cuMemcpyHtoDAsync, address_of(to), from, size, stream);
+        return CUDA_CALL(cuMemcpyHtoDAsync, device_address(to), from, size, stream);
     if (direction == MFUT_DEVICE_TO_HOST)
-        return CHECK(cuMemcpyDtoHAsync, to, address_of(from), size, stream);
-    return CHECK(cuMemcpyDtoDAsync, address_of(to), address_of(from), size, stream);
+        return CUDA_CALL(cuMemcpyDtoHAsync, to, device_address(from), size, stream);
+    return CUDA_CALL(cuMemcpyDtoDAsync, device_address(to), device_address(from), size, stream);
 }
 
-static int record_event(void *device, void *stream, void **handle)
+static int close_gate(void *device, void *stream, void **gate)
 {
-    (void)device;
-    CUevent event = NULL;
-    int code = CHECK(cuEventCreate, &event, CU_EVENT_DISABLE_TIMING | CU_EVENT_BLOCKING_SYNC);
-    if (!code && (code = CHECK(cuEventRecord, event, stream)))
-        driver.cuEventDestroy(event);
-    *handle = event;
-    return code;
-}
-
-static int query_event(void *device, void *event)
-{
-    (void)device;
-    CUresult result = driver.cuEventQuery(event);
-    return result == CUDA_ERROR_NOT_READY ? MFUT_ERR_PENDING : check("cuEventQuery", result);
-}
-
-static void wait_for_event(void *device, void *event)
-{
-    (void)device;
-    driver.cuEventSynchronize(event);
-}
-
-static void destroy_event(void *device, void *event)
-{
-    (void)device;
-    driver.cuEventDestroy(event);
-}
-
-static int make_stream_wait(void *device, void *stream, void *event)
-{
-    (void)device;
-    return CHECK(cuStreamWaitEvent, stream, event, 0);
-}
-
-/* The comparison is cyclic, so the count may wrap. */
-static int close_gate(void *device, void *native, void **gate)
-{
-    (void)device;
-    struct stream *stream = *place_of(native);
-    int code = CHECK(cuStreamWaitValue32, native, stream->opened_on_device, stream->closed + 1,
-                     CU_STREAM_WAIT_VALUE_GEQ);
-    stream->closed += !code;
-    *gate = stream;
-    return code;
+    return mfi_cuda_gate_close(&((struct cuda_context *)device)->gates, stream, gate);
 }
 
 static void open_gate(void *device, void *gate)
 {
     (void)device;
-    atomic_fetch_add(((struct stream *)gate)->opened, 1);
+    mfi_cuda_gate_open(gate);
 }
 
 static int launch(const mfut_kernel_call *call, void *arg)
 {
-    enum { MOST_TENSORS = 4 };
-    const struct cuda *cuda = call->device;
-    enum builtin_kernel number = *(const enum builtin_kernel *)arg;
-    struct grid grid = mfi_grid_of(number, call);
-    uint64_t blocks = (grid.items + BLOCK - 1) / BLOCK;
-    if (blocks > INT32_MAX || call->count >= MOST_TENSORS)
-        return mfut_backend_fail(MFUT_ERR_LIMIT, "the output is too large for one grid");
-    CUdeviceptr tensors[MOST_TENSORS];
-    void *arguments[MOST_TENSORS + 3];
-    size_t place = 0;
-    for (; place <= call->count; place++) {
-        tensors[place] =
-            address_of(place < call->count ? call->inputs[place].data : call->output->data);
-        arguments[place] = &tensors[place];
-    }
-    arguments[place] = &grid.items;
-    arguments[place + 1] = &grid.width;
-    arguments[place + 2] = &grid.depth;
-    return CHECK(cuLaunchKernel, cuda->kernels[number], (unsigned)blocks, 1, 1, BLOCK, 1, 1, 0,
-                 call->stream, arguments, NULL);
+    const struct cuda_context *context = call->device;
+    return mfi_cuda_kernels_launch(&context->kernels, *(const enum builtin_kernel *)arg, call);
+}
+
+/* Events */
+
+/* A spare event may be one that a stream is still to wait for. Recording it again is safe, since
+ * cuStreamWaitEvent keeps to what the event held when that was called. */
+static int record_event(void *device, void *stream, void **handle)
+{
+    struct cuda_context *context = device;
+    CUevent event = NULL;
+    int code = 0;
+    if (context->spare_event_count > 0)
+        event = context->spare_events[--context->spare_event_count];
+    else
+        code = CUDA_CALL(cuEventCreate, &event, CU_EVENT_DISABLE_TIMING | CU_EVENT_BLOCKING_SYNC);
+    if (!code && (code = CUDA_CALL(cuEventRecord, event, stream)))
+        mfi_cuda.cuEventDestroy(event);
+    if (!code)
+        *handle = event;
+    return code;
+}
+
+/* The driver needs no current context for this, which an adopted event relies on. */
+static int query_event(void *device, void *event)
+{
+    (void)device;
+    CUresult result = mfi_cuda.cuEventQuery(event);
+    return result == CUDA_ERROR_NOT_READY ? MFUT_ERR_PENDING
+                                          : mfi_cuda_check("cuEventQuery", result);
+}
+
+static void wait_for_event(void *device, void *event)
+{
+    (void)device;
+    mfi_cuda.cuEventSynchronize(event);
+}
+
+static void destroy_event(void *device, void *event)
+{
+    struct cuda_context *context = device;
+    if (!context) /* an adopted event stays the program's */
+        return;
+    if (context->spare_event_count < MOST_SPARE_EVENTS)
+        context->spare_events[context->spare_event_count++] = event;
+    else
+        mfi_cuda.cuEventDestroy(event);
+}
+
+static int make_stream_wait(void *device, void *stream, void *event)
+{
+    (void)device;
+    return CUDA_CALL(cuStreamWaitEvent, stream, event, 0);
+}
+
+/* A failure of the event's work is not the call's. The next query gives it to the future. */
+static int adopt_event(void *native, void **event)
+{
+    CUresult result = mfi_cuda.cuEventQuery(native);
+    if (result == CUDA_ERROR_INVALID_HANDLE || result == CUDA_ERROR_CAPTURED_EVENT)
+        return mfut_backend_fail(MFUT_ERR_ARG,
+                                 "the event cannot be queried (CUDA error %d: %s); give one that "
+                                 "exists, and was not recorded into a graph",
+                                 (int)result, mfi_cuda_error_text(result));
+    *event = native;
+    return 0;
 }
 
 static const mfut_kernel_entry kernels[] = ACCELERATOR_KERNELS(launch);
@@ -304,13 +200,13 @@ const mfut_backend mfi_cuda_backend = {
     .struct_size = sizeof(mfut_backend),
     .abi = MFUT_BACKEND_ABI,
     .dlpack_type = kDLCUDA,
-    .flags = MFUT_BACKEND_POINTERS,
+    .flags = MFUT_BACKEND_POINTERS | MFUT_BACKEND_FREE_WAITS,
     .name = "cuda",
     .kernels = kernels,
-    .device_count = count_devices,
-    .open = open_device,
-    .activate = activate,
-    .restore = restore,
+    .device_count = mfi_cuda_count_devices,
+    .open = mfi_cuda_open,
+    .activate = mfi_cuda_activate,
+    .restore = mfi_cuda_restore,
     .allocate = allocate,
     .free = free_memory,
     .allocate_host = allocate_host,
@@ -325,4 +221,10 @@ const mfut_backend mfi_cuda_backend = {
     .stream_wait = make_stream_wait,
     .stream_gate = close_gate,
     .gate_open = open_gate,
+    .memory_check = check_memory,
+    .stream_locate = mfi_cuda_locate_stream,
+    .stream_attach = attach_stream,
+    .stream_detach = detach_stream,
+    .close = mfi_cuda_close,
+    .event_adopt = adopt_event,
 };
