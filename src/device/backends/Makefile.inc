@@ -32,7 +32,9 @@ libmfut_device_la_SOURCES += \
 	src/device/backends/cuda_gates.c \
 	src/device/backends/cuda_gates.h \
 	src/device/backends/cuda_kernels.c \
-	src/device/backends/cuda_kernels.h
+	src/device/backends/cuda_kernels.h \
+	src/device/backends/cuda_memory.c \
+	src/device/backends/cuda_memory.h
 BUILT_SOURCES += src/device/backends/kernels_fatbin.inc
 endif
 

@@ -1,68 +1,38 @@
-/* The CUDA backend's table, and its memory, streams and events, through the driver's interface. */
+/* The CUDA backend's table, and its streams and events. */
 #include "device/backends/cuda_context.h"
 #include "device/device.h"
 
 /* Memory */
 
+static struct cuda_memory *memory_of(void *device)
+{
+    return &((struct cuda_context *)device)->memory;
+}
+
 static int allocate(void *device, size_t size, void **memory)
 {
-    (void)device;
-    CUdeviceptr address = 0;
-    int code = CUDA_CALL(cuMemAlloc, &address, size);
-    *memory = (void *)(uintptr_t)address;
-    return code;
+    return mfi_cuda_memory_allocate(memory_of(device), size, false, memory);
 }
 
 static void free_memory(void *device, void *memory)
 {
-    (void)device;
-    mfi_cuda.cuMemFree(device_address(memory));
+    mfi_cuda_memory_free(memory_of(device), memory, false);
 }
 
-/* A copy with pageable memory would block the host. */
 static int allocate_host(void *device, size_t size, void **memory)
 {
-    (void)device;
-    return CUDA_CALL(cuMemHostAlloc, memory, size, CU_MEMHOSTALLOC_PORTABLE);
+    return mfi_cuda_memory_allocate(memory_of(device), size, true, memory);
 }
 
 static void free_host(void *device, void *memory)
 {
-    (void)device;
-    mfi_cuda.cuMemFreeHost(memory);
+    mfi_cuda_memory_free(memory_of(device), memory, true);
 }
 
-static bool get_attribute(CUdeviceptr address, CUpointer_attribute attribute, void *value)
-{
-    return mfi_cuda.cuPointerGetAttribute(value, attribute, address) == CUDA_SUCCESS;
-}
-
-/* The question is whether kernels can reach the memory, and not which context owns it: that of a
- * pool, or of cuMemMap, belongs to none. */
 static int check_memory(void *device, void *memory, size_t size)
 {
     (void)device;
-    if (size == 0)
-        return 0;
-    CUdeviceptr address = device_address(memory);
-    CUdeviceptr reachable = 0;
-    CUresult result =
-        mfi_cuda.cuPointerGetAttribute(&reachable, CU_POINTER_ATTRIBUTE_DEVICE_POINTER, address);
-    if (result != CUDA_SUCCESS && result != CUDA_ERROR_INVALID_VALUE)
-        return mfi_cuda_check("cuPointerGetAttribute", result);
-    if (result != CUDA_SUCCESS || reachable != address)
-        return mfut_backend_fail(MFUT_ERR_ARG,
-                                 "%p is not memory that kernels in the stream's context can reach",
-                                 memory);
-    CUdeviceptr start = 0;
-    size_t length = 0;
-    if (get_attribute(address, CU_POINTER_ATTRIBUTE_RANGE_START_ADDR, &start) &&
-        get_attribute(address, CU_POINTER_ATTRIBUTE_RANGE_SIZE, &length) &&
-        size > start + length - address)
-        return mfut_backend_fail(MFUT_ERR_ARG,
-                                 "the tensor has %zu bytes, but its allocation ends after %zu",
-                                 size, (size_t)(start + length - address));
-    return 0;
+    return size > 0 ? mfi_cuda_memory_check(memory, size) : 0;
 }
 
 /* Streams */
@@ -79,8 +49,8 @@ static int create_stream(void *device, void **native)
 
 static void destroy_stream(void *device, void *stream)
 {
-    (void)device;
     mfi_cuda.cuStreamDestroy(stream);
+    mfi_cuda_memory_flush(memory_of(device));
 }
 
 /* Work on a capturing stream goes into a graph and does not run, so no event of it would finish. */
@@ -164,6 +134,7 @@ static void wait_for_event(void *device, void *event)
     mfi_cuda.cuEventSynchronize(event);
 }
 
+/* Work that held a stream ends with this call, so it is also the time for deferred frees. */
 static void destroy_event(void *device, void *event)
 {
     struct cuda_context *context = device;
@@ -173,6 +144,7 @@ static void destroy_event(void *device, void *event)
         context->spare_events[context->spare_event_count++] = event;
     else
         mfi_cuda.cuEventDestroy(event);
+    mfi_cuda_memory_flush(&context->memory);
 }
 
 static int make_stream_wait(void *device, void *stream, void *event)

@@ -30,4 +30,7 @@ int mfi_cuda_gate_close(struct cuda_gates *gates, CUstream stream, void **gate);
 /* Calls no function of the driver, so it works even while another thread is blocked in one. */
 void mfi_cuda_gate_open(void *gate);
 
+/* In any context. A "no" holds until the lock is released. */
+bool mfi_cuda_any_gate_is_closed(void);
+
 #endif
