@@ -61,6 +61,7 @@ include tests/rpc/Makefile.inc
 include tests/simulation/Makefile.inc
 include tests/device/Makefile.inc
 include tests/opencl/Makefile.inc
+include tests/cuda/Makefile.inc
 include tests/diagnostics/Makefile.inc
 include tests/patterns/Makefile.inc
 include tests/cxx/Makefile.inc

@@ -8,13 +8,12 @@
 
 BEGIN {
     FS = ":"
-    needs_hardware = "src/device/backends/cuda.c"
 }
 
 $2 + 0 == 0 && $3 == "Source" {
     path = substr($0, index($0, ":Source:") + length(":Source:"))
     file = substr(path, length(top) + 1)
-    counted = index(path, top "src/") == 1 && file != needs_hardware
+    counted = index(path, top "src/") == 1
     next
 }
 
