@@ -283,8 +283,9 @@ MFUT_API int mfut_tensor_isend(mfut_tensor *t, int dest, int tag, MPI_Comm comm,
  * The receive is posted at once, and is a write: later users of t come after it, and fail if it
  * does. A cancel before there is such a user leaves t as it was. It holds back no stream but
  * theirs, as mfut_stream_wait would, so enqueue a step's sends before them. A borrower that still
- * has t is such a user from this call on. The future ends, with its status, when the elements are
- * on the device. A message that is too short fails it with MFUT_ERR_TYPE.
+ * has t is such a user from this call on, and so is a stream from when it waits for f. The future
+ * ends, with its status, when the elements are on the device. A message that is too short fails it
+ * with MFUT_ERR_TYPE.
  *
  * Errors: MFUT_ERR_STATE for a read-only tensor; others as for mfut_tensor_isend. */
 MFUT_API int mfut_tensor_irecv(mfut_tensor *t, int source, int tag, MPI_Comm comm, mfut_future **f);

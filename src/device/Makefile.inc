@@ -34,6 +34,7 @@ libmfut_device_la_SOURCES = \
 	src/device/operators.c \
 	src/device/operators.h \
 	src/device/receive.c \
+	src/device/receive.h \
 	src/device/registry.c \
 	src/device/registry.h \
 	src/device/send.c \

@@ -1,12 +1,15 @@
-/* Receiving tensors. A receive that holds no stream cannot deadlock one, so its copy is enqueued
- * only when the message has arrived, or when another access has to follow it. A loan that is open
- * is such an access. */
+/* A receive that holds no stream cannot deadlock one, so its copy is enqueued only when the message
+ * has arrived, or when other device work has to follow it: another access, a loan that is open, or
+ * a stream that waits for the receive's future. */
+#include "device/receive.h"
+
 #include "device/access.h"
 #include "device/admission.h"
 #include "device/current.h"
 #include "device/host_call.h"
 #include "device/lifecycle.h"
 #include "device/message.h"
+#include "future/walk.h"
 
 struct receive {
     struct pending_write write;
@@ -15,10 +18,15 @@ struct receive {
     int source;
     mfut_tensor *tensor;  /* with a reference */
     struct block *block;  /* the message's place, until a work has it */
+    struct node node;     /* in `waiting` */
+    mfut_future *message; /* the MPI receive, with a reference; NULL until it is posted */
+    bool is_awaited;      /* a stream is about to wait for it */
     mfut_future *arrived; /* ends as the MPI receive does, unless the message is too short */
     struct work *copy;    /* with a reference; NULL until that is on a stream */
     mfut_future *copied;  /* the copy's future */
 };
+
+static struct list waiting; /* the receives that are a tensor's pending write */
 
 static const char this_call[] = "mfut_tensor_irecv";
 static const char not_copied[] = "a received message could not be copied to the device";
@@ -34,6 +42,12 @@ static int choose_stream(const mfut_tensor *t, mfut_stream **stream)
             return 0;
     }
     return mfi_transfer_stream(this_call, t->device, stream);
+}
+
+static void stop_waiting(struct receive *receive)
+{
+    if (node_is_listed(&receive->node))
+        list_remove(&waiting, &receive->node);
 }
 
 /* The copy takes no slot: a receive that waited for one could deadlock with the peer's send. If the
@@ -57,6 +71,7 @@ static int start_copy(struct pending_write *write)
         t->pending = write;
         return mfi_work_commit(work, code);
     }
+    stop_waiting(receive);
     work_keep_block(work, receive->block);
     receive->block = NULL;
     code = mfi_work_copy(work, MFUT_HOST_TO_DEVICE, t->view.data, work->blocks->memory, t->size);
@@ -68,6 +83,34 @@ static int start_copy(struct pending_write *write)
     receive->copy = work_retain(work);
     mfi_work_record_access(work, t, ACCESS_WRITE);
     return 0;
+}
+
+static bool note_awaited(struct producer *producer, void *unused)
+{
+    (void)unused;
+    for (struct node *node = waiting.first; node; node = list_next(&waiting, node)) {
+        struct receive *receive = container_of(node, struct receive, node);
+        receive->is_awaited |= receive->message == producer->future;
+    }
+    return false;
+}
+
+/* The walk does not find a message that has just arrived, so all those are copied too. */
+int mfi_start_receives_of(mfut_future *f)
+{
+    int code = 0;
+    if (waiting.first)
+        mfi_walk_dependencies(f, &(struct walk){note_awaited, NULL, SIZE_MAX, .essential = true});
+    for (struct node *node = waiting.first, *next; node; node = next) {
+        struct receive *receive = container_of(node, struct receive, node);
+        const mfut_future *message = receive->message;
+        bool is_due = future_has_ended(message) ? !message->outcome.code : receive->is_awaited;
+        next = list_next(&waiting, node);
+        receive->is_awaited = false;
+        if (!code && is_due && receive->tensor->pending == &receive->write)
+            code = start_copy(&receive->write);
+    }
+    return code;
 }
 
 static int check_length(mfut_future *received, mfut_future *result, void *arg)
@@ -97,6 +140,7 @@ static int follow_copy(struct receive *receive, mfut_future *result)
     mfut_tensor *t = receive->tensor;
     const struct outcome *arrival = &receive->arrived->outcome;
     int code = arrival->code || t->pending != &receive->write ? 0 : start_copy(&receive->write);
+    stop_waiting(receive);
     if (t->pending == &receive->write) {
         t->pending = NULL;
         if (arrival->code != MFUT_ERR_CANCELLED) /* which has written nothing */
@@ -131,6 +175,9 @@ static void free_receive(struct embedded_callback *callback)
     struct receive *receive = container_of(callback, struct receive, cleanup);
     struct dispatch_frame deferral;
     mfi_devices_lock(&deferral);
+    stop_waiting(receive);
+    if (receive->message)
+        future_unref(receive->message);
     mfut_release(receive->arrived);
     mfut_release(receive->copied);
     mfi_work_release(receive->copy);
@@ -173,9 +220,12 @@ static bool is_lent(const mfut_tensor *t)
 }
 
 /* A copy that cannot be enqueued here stays pending, and is tried again. */
-static void become_last_write(struct receive *receive)
+static void become_last_write(struct receive *receive, mfut_future *message)
 {
     mfut_tensor *t = receive->tensor;
+    future_ref(message);
+    receive->message = message;
+    list_append(&waiting, &receive->node);
     if (t->pending) /* another thread's, which is at once overwritten */
         (void)t->pending->start(t->pending);
     t->pending = &receive->write;
@@ -209,7 +259,7 @@ int mfut_tensor_irecv(mfut_tensor *t, int source, int tag, MPI_Comm comm, mfut_f
         mfi_devices_lock(&deferral);
     }
     if (!code && source != MPI_PROC_NULL)
-        become_last_write(receive);
+        become_last_write(receive, received);
     if (!code)
         (void)mfut_forward(promise, &received);
     else if (promise)

@@ -5,6 +5,7 @@
 #include "device/finish.h"
 #include "device/host_call.h"
 #include "device/lifecycle.h"
+#include "device/receive.h"
 #include "device/sequence.h"
 
 static mfut_stream *reuse_or_add(mfut_device *device)
@@ -135,6 +136,8 @@ int mfut_stream_wait(mfut_stream *stream, mfut_future *f)
     struct work *work = NULL;
     struct dispatch_frame deferral;
     int code = begin_call(__func__, stream, &deferral);
+    if (!code)
+        code = mfi_start_receives_of(f);
     if (!code)
         code = mfi_declare_input(__func__, stream, NULL, &success);
     if (!code)

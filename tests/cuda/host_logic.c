@@ -422,6 +422,38 @@ START_TEST(exchange_that_keeps_the_rule_ends_on_one_hardware_queue)
 }
 END_TEST
 
+/* The stream waits for the receive's future, or for a collection that has it.
+ * Another receive, which nothing waits for, must not hold the queue. */
+START_TEST(wait_for_a_receive_ends_on_one_hardware_queue)
+{
+    stand_in_share_queue(true);
+    adopt();
+    mfut_tensor *edge = ramp(device, 1);
+    mfut_tensor *halos[] = {ramp(device, 0), ramp(device, 0)};
+    mfut_future *messages[2];
+    mfut_future *unmatched = NULL;
+    mfut_future *awaited = NULL;
+    assert_ok(mfut_tensor_irecv(halos[1], 0, 1, MPI_COMM_SELF, &unmatched));
+    assert_ok(mfut_tensor_isend(edge, 0, 0, MPI_COMM_SELF, &messages[0]));
+    assert_ok(mfut_tensor_irecv(halos[0], 0, 0, MPI_COMM_SELF, &messages[1]));
+    if (_i)
+        assert_ok(mfut_collect_all(messages, 2, &awaited));
+    assert_ok(mfut_stream_wait(stream, _i ? awaited : messages[1]));
+    mfut_release(awaited);
+    mfut_future *passed = NULL;
+    assert_ok(mfut_stream_future(stream, &passed));
+    assert_ok(mfut_wait_for(passed, 20));
+    assert_ok(finish(passed) || finish(messages[0]) || finish(messages[1]));
+    ck_assert(holds_ramp(halos[0], 1, 1));
+    assert_ok(mfut_cancel(unmatched));
+    assert_code(finish(unmatched), MFUT_ERR_CANCELLED);
+    ck_assert(holds_ramp(halos[1], 0, 1));
+    mfut_tensor_release(edge);
+    mfut_tensor_release(halos[0]);
+    mfut_tensor_release(halos[1]);
+}
+END_TEST
+
 START_TEST(driver_without_stream_memory_operations_refuses_only_holds)
 {
     adopt();
@@ -544,6 +576,7 @@ void add_tests(TCase *tests)
     tcase_add_test(tests, gate_is_used_again_before_its_last_stream_has_passed_it);
     tcase_add_loop_test(tests, nothing_is_freed_while_a_stream_is_held, 0, 2);
     tcase_add_test(tests, exchange_that_keeps_the_rule_ends_on_one_hardware_queue);
+    tcase_add_loop_test(tests, wait_for_a_receive_ends_on_one_hardware_queue, 0, 2);
     tcase_add_test(tests, driver_without_stream_memory_operations_refuses_only_holds);
     tcase_add_loop_test(tests, failed_call_is_named_and_leaves_nothing_behind, 0,
                         sizeof fallible / sizeof *fallible);

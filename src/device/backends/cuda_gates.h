@@ -27,7 +27,7 @@ void mfi_cuda_gates_free(struct cuda_gates *gates, bool context_exists);
 
 int mfi_cuda_gate_close(struct cuda_gates *gates, CUstream stream, void **gate);
 
-/* Calls no function of the driver, so it works even while another thread is blocked in one. */
+/* On any thread. It only writes the word, and so cannot fail. */
 void mfi_cuda_gate_open(void *gate);
 
 /* In any context. A "no" holds until the lock is released. */
