@@ -125,12 +125,10 @@ static struct outcome failure_of(const mfut_future *ended)
     return has_flag(ended, FLAG_LOST_STEP) ? mfi_outcome_of_lost_step() : outcome_empty();
 }
 
-/* The future that has to end next, or NULL. */
-static mfut_future *still_awaited(mfut_future *f)
+/* The future of device work behind an ended future's value that is still running, or NULL. */
+static mfut_future *unfinished_behind(mfut_future *ended)
 {
-    if (!future_has_ended(f))
-        return f;
-    return has_pending_work(f) ? mfi_pending_work_unfinished(f) : NULL;
+    return has_pending_work(ended) ? mfi_pending_work_unfinished(ended) : NULL;
 }
 
 /* On any thread, without the lock. */
@@ -139,7 +137,7 @@ static void let_stream_go_on(struct watcher *watcher, mfut_future *ended)
     (void)ended;
     struct work *work = container_of(watcher, struct work, host.watcher);
     mfut_future *f = work->host.awaited;
-    for (mfut_future *next; (next = still_awaited(f));)
+    for (mfut_future *next; (next = future_has_ended(f) ? unfinished_behind(f) : f);)
         if (future_watch_before(next, STATE_ENDED, watcher))
             return;
     work->host.failure = failure_of(f);
@@ -162,7 +160,7 @@ int mfi_work_hold(struct work *work, mfut_future *f)
 {
     static const struct watcher_type type = {let_stream_go_on, WATCHER_RELAY};
     struct host_call *host = &work->host;
-    if (!still_awaited(f)) {
+    if (future_has_ended(f) && !unfinished_behind(f)) {
         host->failure = failure_of(f);
         return 0;
     }

@@ -9,13 +9,11 @@ const struct plan plan = {.name = "own_objects", .ranks = "1", .levels = THREADE
 
 /* PoCL locks two of its events in one order when it enqueues a command, and in the other when a
  * command fails. Only this suite makes commands fail. ThreadSanitizer calls this. */
-/* NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp) */
 const char *__tsan_default_suppressions(void);
 const char *__tsan_default_suppressions(void)
 {
     return "deadlock:libpocl.so\n";
 }
-/* NOLINTEND(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp) */
 
 static cl_device_id id;
 static cl_context context;

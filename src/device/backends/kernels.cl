@@ -16,7 +16,7 @@ typedef unsigned long ulong;
 #define PRODUCT(a, b) ((a) * (b))
 #endif
 
-#define GRID ulong items, ulong width, ulong depth
+#define GRID ulong items, ulong width, ulong depth /* NOLINT(misc-unused-parameters) */
 
 KERNEL mfut_add(GLOBAL const float *a, GLOBAL const float *b, GLOBAL float *sum, GRID)
 {
