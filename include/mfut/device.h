@@ -2,7 +2,7 @@
  *
  * Work goes onto the calling thread's current stream for its device, and the call returns without
  * waiting for it. It runs after whatever wrote its tensors, on any stream, and it fails if that
- * did. Memory is not reused while any stream still uses it. The end of device work is noticed by
+ * did. Memory is reused only after the work that uses it. The end of device work is noticed by
  * progress, as that of a message is.
  *
  * Each device has a throttle of 32 launches in flight, or of MFUT_MAX_INFLIGHT in the environment.

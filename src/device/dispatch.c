@@ -238,7 +238,8 @@ static int apply(struct work *work, mfut_tensor *const inputs[], struct dispatch
     struct application *application = work->scratch;
     size_t count = application->call.count;
     mfut_device *device = work->stream->device;
-    int code = mfi_tensor_like(work->call, device, application->call.output, deferral, output);
+    int code =
+        mfi_tensor_for_output(work->call, work->stream, application->call.output, deferral, output);
     if (code)
         return mfi_work_commit(work, code);
     for (size_t i = 0; i <= count; i++)
@@ -250,7 +251,9 @@ static int apply(struct work *work, mfut_tensor *const inputs[], struct dispatch
         code = mfi_work_access(work, inputs[i], ACCESS_READ);
     if (!code) /* before the kernel, so that the work keeps it even if that fails halfway */
         code = mfi_work_access(work, *output, ACCESS_WRITE);
-    if (!code && runs)
+    if (code)
+        work_keep(work, &(*output)->counted);
+    else if (runs)
         code = enqueue_kernel(work, application, *output);
     code = mfi_work_commit(work, code);
     if (code)
@@ -299,7 +302,7 @@ int mfut_tensor_op(const char *name, mfut_tensor *const inputs[], size_t count,
     int code = name ? dispatch(name, inputs, count, &deferral, &made)
                     : fail_null(__func__, "the operator's name");
     if (code)
-        tensor_release(made);
+        mfi_tensor_release(made);
     *output = code ? NULL : made;
     mfi_devices_unlock(&deferral);
     return code;

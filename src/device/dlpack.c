@@ -29,7 +29,7 @@ static void end_loan(struct loan *loan)
         loan->use->loans--;
         loan->use->writing_loans -= loan->writes;
     }
-    tensor_release(loan->tensor);
+    mfi_tensor_release(loan->tensor);
     mfi_devices_unlock(&deferral);
     free(loan);
 }
@@ -173,7 +173,7 @@ static int borrow(const char *call, struct borrowed given, mfut_stream *stream, 
     if (!code)
         code = mfi_tensor_declare(call, made, stream, ACCESS_UPDATE, &use);
     if (code) {
-        tensor_release(made);
+        mfi_tensor_release(made);
     } else {
         made->foreign = given.managed;
         made->delete_foreign = given.deleter;

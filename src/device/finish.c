@@ -88,8 +88,10 @@ static void let_go(struct work *work)
 {
     mfut_device *device = work->stream->device;
     mfi_inputs_release(work->inputs);
-    for (size_t i = 0; i < work->kept_count; i++)
+    for (size_t i = 0; i < work->kept_count; i++) {
+        work->kept[i]->of_works--;
         counted_release(work->kept[i]);
+    }
     for (struct block *block; (block = work->blocks); mfi_block_put(block))
         work->blocks = block->next;
     if (work->host.has_event)

@@ -90,6 +90,11 @@ static int new_block(const char *call, const struct block *wanted, size_t asked,
     return 0;
 }
 
+bool mfi_block_suits(const struct block *block, size_t size)
+{
+    return class_of(size, &size) == block->size_class;
+}
+
 bool mfi_block_is_cached(mfut_device *device, size_t size, bool on_host)
 {
     return cache_of(device, on_host)->free[class_of(size, &size)] != NULL;

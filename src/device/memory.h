@@ -14,6 +14,9 @@ struct block {
     bool on_host;
 };
 
+/* Whether an allocation of that size would get such a block. */
+bool mfi_block_suits(const struct block *block, size_t size);
+
 bool mfi_block_is_cached(mfut_device *device, size_t size, bool on_host);
 
 /* Takes a block, freeing the cache if it has to. It never waits. */

@@ -182,7 +182,7 @@ static void free_receive(struct embedded_callback *callback)
     mfut_release(receive->copied);
     mfi_work_release(receive->copy);
     mfi_block_put(receive->block);
-    tensor_release(receive->tensor);
+    mfi_tensor_release(receive->tensor);
     mfi_devices_unlock(&deferral);
     free(receive);
 }

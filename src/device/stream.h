@@ -36,6 +36,8 @@ struct mfut_stream {
     struct list gates;     /* closed ones, oldest first; guarded by the mutex of host_call.c */
     struct list enqueued;  /* the functions of mfut_stream_enqueue: see sequence.h */
 
+    struct list spent; /* released tensors that only its works use, newest first */
+
     struct list declared_uses;      /* of tensors, by the program's own kernels */
     struct kernel_inputs *declared; /* for its next kernel, with a reference; or NULL */
 

@@ -66,6 +66,8 @@ static void destroy(struct counted *counted)
             mfi_use_keep_memory(use);
     if (counted->references > 0)
         return;
+    if (node_is_listed(&t->spent))
+        list_remove(&t->uses->stream->spent, &t->spent);
     for (struct use *use; (use = t->uses); free(use)) {
         t->uses = use->next;
         mfi_work_release(use->last);
@@ -94,7 +96,8 @@ int mfi_tensor_new(const char *call, mfut_device *device, DLDataType type, int n
     mfut_tensor *made = malloc(sizeof *made);
     if (!made)
         return fail_nomem(call);
-    *made = (mfut_tensor){.counted = {1, destroy}, .device = device, .size = size};
+    *made = (mfut_tensor){
+        .counted = {.references = 1, .on_zero = destroy}, .device = device, .size = size};
     device->tensors++;
     made->view = (DLTensor){.device = {(DLDeviceType)device->backend->dlpack_type, device->index},
                             .ndim = ndim,
@@ -106,20 +109,66 @@ int mfi_tensor_new(const char *call, mfut_device *device, DLDataType type, int n
     return 0;
 }
 
-int mfi_tensor_like(const char *call, mfut_device *device, const DLTensor *model,
-                    struct dispatch_frame *deferral, mfut_tensor **t)
+void mfi_tensor_release(mfut_tensor *t)
+{
+    if (!t)
+        return;
+    const struct use *use = t->uses;
+    bool only_works_remain =
+        t->counted.of_works > 0 && t->counted.references == t->counted.of_works + 1;
+    if (only_works_remain && t->block && use && !use->next && !node_is_listed(&use->declared))
+        list_prepend(&use->stream->spent, &t->spent);
+    counted_release(&t->counted);
+}
+
+/* A chain of operators then takes turns between two blocks, which stay in the device's caches,
+ * however far ahead it is enqueued. */
+static struct block *take_spent_block(mfut_stream *stream, size_t size)
+{
+    enum { SEARCHED = 8 };
+    struct node *node = stream->spent.first;
+    for (int i = 0; node && i < SEARCHED; i++, node = list_next(&stream->spent, node)) {
+        mfut_tensor *t = container_of(node, mfut_tensor, spent);
+        struct block *block = t->block;
+        if (mfi_block_suits(block, size)) {
+            list_remove(&stream->spent, node);
+            t->block = NULL;
+            stream->device->stats.cache_hits++;
+            return block;
+        }
+    }
+    return NULL;
+}
+
+/* The stream may be NULL. */
+static int create_like(const char *call, mfut_device *device, mfut_stream *stream,
+                       const DLTensor *model, struct dispatch_frame *deferral, mfut_tensor **t)
 {
     mfut_tensor *made = NULL;
     int code = mfi_tensor_new(call, device, model->dtype, model->ndim, model->shape, &made);
-    if (!code)
+    if (!code && stream)
+        made->block = take_spent_block(stream, made->size);
+    if (!code && !made->block)
         code = mfi_block_get(call, device, made->size, false, deferral, &made->block);
     if (code) {
-        tensor_release(made);
+        mfi_tensor_release(made);
         return code;
     }
     made->view.data = made->block->memory;
     *t = made;
     return 0;
+}
+
+int mfi_tensor_like(const char *call, mfut_device *device, const DLTensor *model,
+                    struct dispatch_frame *deferral, mfut_tensor **t)
+{
+    return create_like(call, device, NULL, model, deferral, t);
+}
+
+int mfi_tensor_for_output(const char *call, mfut_stream *stream, const DLTensor *model,
+                          struct dispatch_frame *deferral, mfut_tensor **t)
+{
+    return create_like(call, stream->device, stream, model, deferral, t);
 }
 
 mfut_tensor *mfut_tensor_retain(mfut_tensor *t)
@@ -138,7 +187,7 @@ void mfut_tensor_release(mfut_tensor *t)
     if (t) {
         struct dispatch_frame deferral;
         mfi_devices_lock(&deferral);
-        tensor_release(t);
+        mfi_tensor_release(t);
         mfi_devices_unlock(&deferral);
     }
 }

@@ -39,6 +39,7 @@ struct mfut_tensor {
     struct work *writer;           /* the last, with a reference; or NULL */
     struct outcome failure;        /* of a later write that never became a work */
     struct pending_write *pending; /* later than those; or NULL */
+    struct node spent;             /* in the list of its one stream */
     struct embedded_callback deletion;
 };
 
@@ -50,12 +51,13 @@ int mfi_tensor_new(const char *call, mfut_device *device, DLDataType type, int n
 int mfi_tensor_like(const char *call, mfut_device *device, const DLTensor *model,
                     struct dispatch_frame *deferral, mfut_tensor **t);
 
+/* The same for a tensor that a work on `stream` will write first. Its memory may be what earlier
+ * works there still use, so that work must keep the tensor even if it fails. */
+int mfi_tensor_for_output(const char *call, mfut_stream *stream, const DLTensor *model,
+                          struct dispatch_frame *deferral, mfut_tensor **t);
+
 /* The tensor may be NULL. */
-static inline void tensor_release(mfut_tensor *t)
-{
-    if (t)
-        counted_release(&t->counted);
-}
+void mfi_tensor_release(mfut_tensor *t);
 
 /* Has a mark keep the tensor for all that the use's stream has so far. */
 void mfi_use_keep_memory(struct use *use);

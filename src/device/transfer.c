@@ -49,7 +49,7 @@ static int upload(const char *call, mfut_tensor *t, const void *host_data,
 static int conclude(int code, mfut_tensor *made, struct dispatch_frame *deferral, mfut_tensor **t)
 {
     if (code)
-        tensor_release(made);
+        mfi_tensor_release(made);
     else
         *t = made;
     mfi_devices_unlock(deferral);

@@ -80,7 +80,7 @@ static void free_bundle(void *pointer)
     struct dispatch_frame deferral;
     mfi_devices_lock(&deferral);
     for (size_t i = 0; i < bundle->count; i++)
-        tensor_release(bundle->tensors[i]);
+        mfi_tensor_release(bundle->tensors[i]);
     for (size_t i = 0; i < bundle->mark_count; i++) {
         mfi_work_release(bundle->marks[i]);
         mfut_release(bundle->futures[i]);

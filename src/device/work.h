@@ -19,6 +19,7 @@
 /* What a work can keep alive: a tensor. */
 struct counted {
     size_t references;
+    size_t of_works; /* those among them that works have */
     void (*on_zero)(struct counted *counted);
 };
 
@@ -117,6 +118,7 @@ void mfi_work_release(struct work *work);
 static inline void work_keep(struct work *work, struct counted *counted)
 {
     counted->references++;
+    counted->of_works++;
     work->kept[work->kept_count++] = counted;
 }
 

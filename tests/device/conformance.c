@@ -288,6 +288,32 @@ START_TEST(freed_memory_is_cached_and_used_again)
 }
 END_TEST
 
+/* A read of the released tensor is held back on the operator's stream, and in the second turn on
+ * another. */
+START_TEST(operator_takes_over_memory_that_only_its_own_stream_uses)
+{
+    mfut_stream *reader = _i ? new_stream(device) : usual;
+    mfut_tensor *x = ramp(device, 1);
+    mfut_tensor *old = apply("add", x, x);
+    mfut_future *read = NULL;
+    hold(reader);
+    make_current(reader);
+    assert_ok(mfut_tensor_read(old, &read));
+    make_current(usual);
+    mfut_tensor_release(old);
+
+    mfut_tensor *next = apply("relu", x, NULL);
+    ck_assert_uint_eq(stats_of(device).bytes_in_use, (_i ? 3 : 2) * (size_t)BYTES);
+    let_others_run(device);
+    let_go();
+    ck_assert(gives_ramp(read, 2, 2));
+    ck_assert(holds_ramp(next, 1, 1));
+    mfut_tensor_release(x);
+    mfut_tensor_release(next);
+    mfut_stream_release(_i ? reader : NULL);
+}
+END_TEST
+
 /* The stream's use is a read, and in the second turn a kernel of the program's. */
 START_TEST(memory_is_not_reused_while_a_stream_uses_it)
 {
@@ -594,9 +620,9 @@ START_TEST(ten_thousand_operators_keep_memory_within_the_limit)
     ck_assert_uint_eq(stats.peak_inflight, SLOTS);
     ck_assert_uint_gt(stats.stalls, 0);
     ck_assert_double_gt(stats.stall_seconds, 0);
-    /* Nothing has emptied the cache, so this is all that was ever taken: an output for each slot,
-     * and the two inputs of the oldest. */
-    ck_assert_uint_le(stats.bytes_in_use + stats.bytes_cached, (SLOTS + 2) * (size_t)BYTES);
+    /* Nothing has emptied the cache, so this is all that was ever taken: the step, and two sums
+     * that take turns. */
+    ck_assert_uint_le(stats.bytes_in_use + stats.bytes_cached, 3 * (size_t)BYTES);
     mfut_tensor_release(step);
     mfut_tensor_release(sum);
 }
@@ -790,6 +816,7 @@ void add_tests(TCase *tests)
     tcase_add_loop_test(tests, bytes_survive_copies_in_each_direction, 0, 4);
     tcase_add_test(tests, dlpack_shares_memory_until_the_last_use);
     tcase_add_test(tests, freed_memory_is_cached_and_used_again);
+    tcase_add_loop_test(tests, operator_takes_over_memory_that_only_its_own_stream_uses, 0, 2);
     tcase_add_loop_test(tests, memory_is_not_reused_while_a_stream_uses_it, 0, 2);
     tcase_add_test(tests, exhaustion_frees_the_cache_and_waits_before_it_fails);
     tcase_add_test(tests, more_than_the_device_has_is_refused);
