@@ -12,18 +12,29 @@
 
 int world_rank, world_size, thread_level;
 
+double seconds_now(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (double)now.tv_sec + (double)now.tv_nsec * 1e-9;
+}
+
 /* MPICH never gives up its core while it waits, so with more ranks than cores each message would
  * cost a time slice, and a suite ten times as long. It has no setting for that, but every poll goes
- * through this function of UCX. */
+ * through this function of UCX. Closer yields would make an idle MPI look busy to mfut's waits. */
 unsigned ucp_worker_progress(void *worker)
 {
+    static const double BETWEEN_YIELDS = 40e-6;
     static unsigned (*_Atomic next)(void *);
     static _Thread_local unsigned empty_polls;
+    static _Thread_local double yielded;
     if (!next)
         next = (unsigned (*)(void *))dlsym(RTLD_NEXT, __func__);
     unsigned events = next(worker);
-    if (!events && ++empty_polls % 64 == 0)
+    if (!events && ++empty_polls % 64 == 0 && seconds_now() - yielded > BETWEEN_YIELDS) {
         sched_yield();
+        yielded = seconds_now();
+    }
     return events;
 }
 

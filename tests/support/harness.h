@@ -39,6 +39,8 @@ extern struct unbound {
 uint64_t test_seed(void);
 uint64_t next_random(uint64_t *state);
 
+double seconds_now(void);
+
 size_t live_futures(void);
 size_t live_requests(void);
 

@@ -5,13 +5,6 @@
 #include <string.h>
 #include <time.h>
 
-double seconds_now(void)
-{
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (double)now.tv_sec + (double)now.tv_nsec / 1e9;
-}
-
 mfut_future *after(double seconds)
 {
     mfut_future *f;

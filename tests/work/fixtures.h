@@ -8,8 +8,6 @@
 #define AN_HOUR 3600.0
 #define A_MOMENT 0.01
 
-double seconds_now(void);
-
 /* These assert that they succeed. */
 mfut_future *after(double seconds);
 mfut_future *with_timeout(mfut_future *source, double seconds);
