@@ -79,6 +79,7 @@ struct packet *mfi_posting_take_buffer(mfut_rpc *rpc, struct post_slot *slot)
     return buffer;
 }
 
+BEGIN_HANDING_ON_MEMORY
 void mfi_posting_queue(mfut_rpc *rpc, struct peer *peer, struct packet *buffer)
 {
     list_append(&peer->sealed_posts, &buffer->node);
@@ -86,6 +87,7 @@ void mfi_posting_queue(mfut_rpc *rpc, struct peer *peer, struct packet *buffer)
     rpc->posting.sealed++;
     send_sealed(rpc, peer);
 }
+END_HANDING_ON_MEMORY
 
 void mfi_posting_seal(mfut_rpc *rpc, struct peer *peer)
 {
@@ -188,6 +190,7 @@ size_t mfi_posting_open_items(mfut_rpc *rpc)
     return items;
 }
 
+BEGIN_HANDING_ON_MEMORY
 struct packet *mfi_posting_new_buffer(mfut_rpc *rpc, int rank, size_t capacity)
 {
     struct packet *buffer = capacity == PACKET_CAPACITY ? mfi_packet_create(&rpc->channel, capacity)
@@ -199,7 +202,6 @@ struct packet *mfi_posting_new_buffer(mfut_rpc *rpc, int rank, size_t capacity)
     return buffer;
 }
 
-BEGIN_HANDING_ON_MEMORY
 static void ask_to_acknowledge(struct keyed *item, void *rpc)
 {
     struct peer *peer = container_of(item, struct peer, keyed);

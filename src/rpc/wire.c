@@ -10,8 +10,8 @@ enum { ID_SIZE = 12, FORK_SIZE = 4 + 2 * ID_SIZE, BULK_SIZE = 12 };
 size_t mfi_wire_length_with_parts(const struct frame *frame)
 {
     unsigned parts = frame->parts;
-    return WIRE_HEADER + (parts & PART_EXTRA ? 8 : 0) +
-           (parts & PART_NAME ? 1 + frame->name_size : 0) + (parts & PART_IDS ? 2 * ID_SIZE : 0) +
+    return WIRE_HEADER + (parts & PART_EXTRA ? 8U : 0) +
+           (parts & PART_NAME ? 1 + frame->name_size : 0) + (parts & PART_IDS ? 2U * ID_SIZE : 0) +
            (parts & PART_FORKS ? 4 + frame->fork_count * FORK_SIZE : 0) +
            (parts & PART_BULK ? BULK_SIZE : frame->size);
 }

@@ -104,7 +104,7 @@ enum { BY_CANCEL, BY_FREEING, BY_FINALIZE, WAYS };
 /* Rank 0 starts alone, on a new communicator, and the others only once it has said so. */
 START_TEST(first_exchange_does_not_block_and_is_completed_whatever_happens)
 {
-    struct round round;
+    struct round round = {0};
     MPI_Comm comm;
     MPI_Comm_dup(MPI_COMM_WORLD, &comm);
     if (world_rank == 0) {

@@ -128,8 +128,8 @@ START_TEST(flood_waits_for_room_within_its_budget)
 {
     size_t most_unsent = 0;
     mfut_pool *pool;
-    mfut_future *task;
-    struct thread thread;
+    mfut_future *task = NULL;
+    struct thread thread = {0};
     assert_ok(fence());
     assert_ok(mfut_pool_create(1, &pool));
     if (world_rank == 0) {

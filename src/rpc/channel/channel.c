@@ -51,9 +51,11 @@ void mfi_packet_free(struct channel *channel, struct packet *packet)
 /* A long packet stays empty if its frame was not written after all, and then takes no other. */
 struct packet *mfi_channel_open_packet(struct channel *channel, struct peer *peer, size_t size)
 {
-    struct packet *last = peer->packets.first ? packet_at(peer->packets.first->previous) : NULL;
-    if (last && last->capacity <= PACKET_CAPACITY && last->capacity - last->size >= size)
-        return last;
+    if (peer->packets.first) {
+        struct packet *last = packet_at(peer->packets.first->previous);
+        if (last->capacity <= PACKET_CAPACITY && last->capacity - last->size >= size)
+            return last;
+    }
     struct packet *packet = mfi_packet_create(channel, size);
     if (packet) {
         list_append(&peer->packets, &packet->node);
@@ -105,6 +107,7 @@ struct fork mfi_export_fork(const void *rrefs, size_t index)
     return mfi_protocol_export(((mfut_rref *const *)rrefs)[index]);
 }
 
+BEGIN_HANDING_ON_MEMORY
 bool mfi_channel_queue(struct channel *channel, struct peer *peer, const struct frame *frame,
                        mfut_rref *const rrefs[])
 {
@@ -117,6 +120,7 @@ bool mfi_channel_queue(struct channel *channel, struct peer *peer, const struct 
     packet->size += size;
     return true;
 }
+END_HANDING_ON_MEMORY
 
 void mfi_channel_queue_controls(struct channel *channel)
 {

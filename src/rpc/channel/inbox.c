@@ -62,7 +62,7 @@ static void forget_long_frame(struct peer *peer)
 static bool make_room_for(struct peer *peer, const struct frame *fragment)
 {
     size_t end = (size_t)fragment->extra + fragment->size;
-    if (end <= peer->long_capacity)
+    if (peer->long_frame && end <= peer->long_capacity)
         return true;
     size_t capacity = 4 * end < fragment->number ? 4 * end : (size_t)fragment->number;
     unsigned char *bytes = realloc(peer->long_frame, capacity);
@@ -73,6 +73,7 @@ static bool make_room_for(struct peer *peer, const struct frame *fragment)
     return true;
 }
 
+BEGIN_HANDING_ON_MEMORY
 static NOINLINE bool take_fragment(struct channel *channel, struct peer *peer,
                                    const struct frame *fragment, frame_handler *handle)
 {
@@ -100,6 +101,7 @@ static NOINLINE bool take_fragment(struct channel *channel, struct peer *peer,
     forget_long_frame(peer);
     return true;
 }
+END_HANDING_ON_MEMORY
 
 HOT_INLINE bool take_packet(struct channel *channel, struct transport *transport,
                             const struct received_packet *packet, frame_handler *handle)
