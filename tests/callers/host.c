@@ -32,6 +32,14 @@ static const char *(*caller)(const struct service *service);
 static char findings[256];
 static atomic_bool is_racing, has_started;
 
+/* ThreadSanitizer calls this. It cannot see the loader's lock, so it takes the memory that the
+ * loader allocates in one thread, and that another thread then reads or frees, for a race. */
+const char *__tsan_default_suppressions(void);
+const char *__tsan_default_suppressions(void)
+{
+    return "race:ld-linux\n";
+}
+
 static void note(const char *finding)
 {
     size_t used = strlen(findings);
