@@ -58,8 +58,11 @@ MFUT_API void mfut_backend_wake(void);
 #define MFUT_BACKEND_ABI 1
 
 enum {
-    MFUT_BACKEND_POINTERS = 1,  /* memory is a byte address, to which an offset can be added */
-    MFUT_BACKEND_FREE_WAITS = 2 /* freeing may wait for all streams, so none is held meanwhile */
+    MFUT_BACKEND_POINTERS = 1, /* memory is a byte address, to which an offset can be added */
+
+    /* Freeing may wait for all streams. The library then frees nothing while one of them has a
+     * closed gate, or a function of stream_call that has not returned. */
+    MFUT_BACKEND_FREE_WAITS = 2
 };
 
 typedef enum {

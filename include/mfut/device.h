@@ -90,10 +90,13 @@ MFUT_API int mfut_device_drain(mfut_device *device, mfut_future **f);
 /** Limit the memory that a device's tensors and cache may take.
  *
  * The default is MFUT_UNLIMITED. When this or the device runs out, an allocation frees the cache,
- * and waits for the work in flight, before it gives MFUT_ERR_NOMEM. */
+ * and waits for the work in flight, that of held streams too, before it gives MFUT_ERR_NOMEM. */
 MFUT_API int mfut_device_limit_memory(mfut_device *device, size_t bytes);
 
-/** Give a device's cached memory back to its backend. */
+/** Give a device's cached memory back to its backend.
+ *
+ * Errors: MFUT_ERR_STATE if the backend's frees wait for its streams, as CUDA's do, and one of
+ * those is held by a future or a host function. */
 MFUT_API int mfut_device_empty_cache(mfut_device *device);
 
 typedef struct {

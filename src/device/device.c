@@ -2,6 +2,7 @@
 
 mfut_device *mfi_devices;
 _Atomic size_t mfi_holds;
+_Atomic size_t mfi_calls_blocking_frees;
 
 static pthread_mutex_t mutex = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
 

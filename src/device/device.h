@@ -51,6 +51,10 @@ INTERNAL mfut_device *mfi_devices;
 /* How many times a stream is being held back until a future ends. It falls without the lock. */
 INTERNAL _Atomic size_t mfi_holds;
 
+/* How many host calls, for a function or a future, are unfinished on the streams of backends whose
+ * frees wait. It rises under the lock and falls without, so a 0 stands until the lock is let go. */
+INTERNAL _Atomic size_t mfi_calls_blocking_frees;
+
 void mfi_devices_lock(struct dispatch_frame *deferral);
 bool mfi_devices_try_lock(struct dispatch_frame *deferral);
 void mfi_devices_unlock(struct dispatch_frame *deferral);
@@ -58,6 +62,11 @@ void mfi_devices_unlock(struct dispatch_frame *deferral);
 static inline bool is_cpu(const mfut_device *device)
 {
     return strcmp(device->backend->name, "cpu") == 0;
+}
+
+static inline bool frees_wait(const mfut_device *device)
+{
+    return (device->backend->flags & MFUT_BACKEND_FREE_WAITS) != 0;
 }
 
 extern const mfut_backend mfi_cpu_backend, mfi_opencl_backend, mfi_cuda_backend;

@@ -5,6 +5,21 @@
 
 static pthread_mutex_t gates_mutex = PTHREAD_MUTEX_INITIALIZER;
 
+static void begin_running(struct work *work)
+{
+    if (frees_wait(work->stream->device))
+        atomic_fetch_add(&mfi_calls_blocking_frees, 1);
+    atomic_store(&work->host.running, true);
+}
+
+/* On any thread. The work may be freed at once. */
+static void end_running(struct work *work)
+{
+    if (frees_wait(work->stream->device))
+        atomic_fetch_sub(&mfi_calls_blocking_frees, 1);
+    atomic_store(&work->host.running, false);
+}
+
 /* With the device current. */
 static int close_gate(struct work *work)
 {
@@ -27,9 +42,9 @@ static void open_gate_in_turn(struct work *work)
     pthread_mutex_lock(&gates_mutex);
     work->host.may_open = true;
     while (gates->first && container_of(gates->first, struct host_call, node)->may_open) {
-        struct host_call *host = container_of(list_pop(gates), struct host_call, node);
-        ON_DEVICE_REGARDLESS(device, device->backend->gate_open(device->native, host->gate));
-        atomic_store(&host->running, false);
+        struct work *oldest = container_of(list_pop(gates), struct work, host.node);
+        ON_DEVICE_REGARDLESS(device, device->backend->gate_open(device->native, oldest->host.gate));
+        end_running(oldest);
     }
     pthread_mutex_unlock(&gates_mutex);
     eventcount_notify(&mfi_progress_events);
@@ -46,7 +61,7 @@ static void call_host_function(struct work *work)
 static void run_on_stream(void *work)
 {
     call_host_function(work);
-    atomic_store(&((struct work *)work)->host.running, false);
+    end_running(work);
 }
 
 static void wait_for_event(mfut_device *device, void *event)
@@ -93,11 +108,11 @@ int mfi_work_call(struct work *work, const char *what, mfut_host_fn *fn, void *a
     work->host.fn = fn;
     work->host.arg = arg;
     work->host.what = what;
-    atomic_store(&work->host.running, true);
+    begin_running(work);
     ON_DEVICE(work->stream->device, code, code = enqueue(work));
     if (!code)
         return 0;
-    atomic_store(&work->host.running, false);
+    end_running(work);
     return mfi_backend_failed(work->call, work->stream->device,
                               what ? "enqueuing a host function" : "holding a stream", code);
 }

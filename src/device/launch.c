@@ -192,8 +192,8 @@ int mfut_device_empty_cache(mfut_device *device)
     mfi_devices_unlock(&deferral);
     return is_empty ? 0
                     : fail(MFUT_ERR_STATE,
-                           "%s: freeing on %s would wait for a stream that is held until a future "
-                           "ends; try after that",
+                           "%s: freeing on %s would wait for a stream that is held by a future or "
+                           "a host function; try when that has ended",
                            __func__, device->name);
 }
 

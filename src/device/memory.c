@@ -41,10 +41,15 @@ static void empty_cache(struct cache *cache)
         }
 }
 
-/* A held stream waits for progress, which the thread that frees might have to drive. */
+/* A stream that waits for the host may be waiting for the thread that frees, or for the lock. */
+static bool may_free(const mfut_device *device)
+{
+    return !frees_wait(device) || atomic_load(&mfi_calls_blocking_frees) == 0;
+}
+
 bool mfi_empty_caches(mfut_device *device)
 {
-    if ((device->backend->flags & MFUT_BACKEND_FREE_WAITS) && atomic_load(&mfi_holds))
+    if (!may_free(device))
         return false;
     empty_cache(&device->memory);
     empty_cache(&device->host_memory);
@@ -131,7 +136,8 @@ void mfi_block_put(struct block *block)
     mfut_device *device = block->device;
     struct cache *cache = cache_of(device, block->on_host);
     cache->in_use -= block->size;
-    if (!device->throttle) { /* the library has stopped, and would never empty the cache */
+    /* If the library has stopped, it might never empty the cache. */
+    if (!device->throttle && may_free(device)) {
         free_block(block);
         return;
     }

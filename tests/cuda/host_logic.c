@@ -387,7 +387,7 @@ START_TEST(nothing_is_freed_while_a_stream_is_held)
     mfut_future *promise = _i ? NULL : hold_for_promise(stream);
     if (_i)
         hold(stream);
-    (void)mfut_device_empty_cache(device);
+    assert_code(mfut_device_empty_cache(device), MFUT_ERR_STATE);
     let_others_run(device);
     ck_assert_int_eq(stand_in_calls("cuMemFree") + stand_in_calls("cuMemFreeHost"), frees);
     if (promise)
@@ -396,6 +396,33 @@ START_TEST(nothing_is_freed_while_a_stream_is_held)
     assert_ok(drain(device));
     assert_ok(mfut_device_empty_cache(device));
     ck_assert_int_eq(stand_in_calls("cuMemFree") + stand_in_calls("cuMemFreeHost"), frees + 2);
+}
+END_TEST
+
+static int let_go_in_progress(mfut_future *result, void *unused)
+{
+    (void)result;
+    (void)unused;
+    let_go();
+    return 0;
+}
+
+/* The cached block is of another size, so it has to be freed first. */
+START_TEST(allocation_at_the_limit_waits_until_the_cache_may_be_freed)
+{
+    adopt();
+    mfut_tensor *large = NULL;
+    assert_ok(mfut_device_limit_memory(device, 2 * (size_t)BYTES));
+    mfut_tensor_release(ramp(device, 1));
+    assert_ok(drain(device));
+    long frees = stand_in_calls("cuMemFree");
+    hold(stream);
+    assert_ok(mfut_from_poll(let_go_in_progress, NULL, NULL));
+    assert_ok(
+        mfut_tensor_create(device, FLOAT32, 1, (int64_t[]){2 * (int64_t)LENGTH}, NULL, &large));
+    ck_assert_int_eq(stand_in_calls("cuMemFree"), frees + 1);
+    mfut_tensor_release(large);
+    assert_ok(mfut_device_limit_memory(device, MFUT_UNLIMITED));
 }
 END_TEST
 
@@ -575,6 +602,7 @@ void add_tests(TCase *tests)
     tcase_add_test(tests, more_gates_are_closed_than_one_page_has);
     tcase_add_test(tests, gate_is_used_again_before_its_last_stream_has_passed_it);
     tcase_add_loop_test(tests, nothing_is_freed_while_a_stream_is_held, 0, 2);
+    tcase_add_test(tests, allocation_at_the_limit_waits_until_the_cache_may_be_freed);
     tcase_add_test(tests, exchange_that_keeps_the_rule_ends_on_one_hardware_queue);
     tcase_add_loop_test(tests, wait_for_a_receive_ends_on_one_hardware_queue, 0, 2);
     tcase_add_test(tests, driver_without_stream_memory_operations_refuses_only_holds);

@@ -739,6 +739,34 @@ START_TEST(failure_on_a_stream_that_was_given_back_fails_the_next_drain_only)
 }
 END_TEST
 
+/* The stream that waits is on the backend's other device. One of the cpu is no obstacle. */
+START_TEST(backend_whose_frees_wait_frees_nothing_while_a_stream_waits_for_the_host)
+{
+    mfut_device *device = device_named("synchronous:0");
+    mfut_stream *other = current_stream(device_named("synchronous:1"));
+    mfut_stream *on_cpu = current_stream(device_named("cpu"));
+    mfut_future *promise = NULL, *later = NULL;
+    mfut_tensor *t = NULL;
+    assert_ok(mfut_tensor_create(device, FLOAT32, 1, (int64_t[]){LENGTH}, NULL, &t));
+    mfut_tensor_release(t);
+    int blocks = mock.blocks;
+    assert_ok(mfut_create(&promise) || mfut_create(&later) || mfut_stream_wait(on_cpu, later));
+    if (_i)
+        hold(other);
+    else
+        assert_ok(mfut_stream_wait(other, promise));
+    assert_fails(mfut_device_empty_cache(device), MFUT_ERR_STATE, "a stream that is held");
+    ck_assert_int_eq(mock.blocks, blocks);
+    ck_assert_uint_eq(stats_of(device).bytes_cached, BYTES);
+
+    let_go();
+    assert_ok(mfut_set_result(promise, NULL, 0) || finish(promise) || synchronize(other));
+    assert_ok(mfut_device_empty_cache(device));
+    ck_assert_int_eq(mock.blocks, blocks - 1);
+    assert_ok(mfut_set_result(later, NULL, 0) || finish(later) || synchronize(on_cpu));
+}
+END_TEST
+
 void add_tests(TCase *tests)
 {
     mfut_backend table = mock_table("mock");
@@ -748,6 +776,9 @@ void add_tests(TCase *tests)
     table.stream_attach = attach_stream;
     table.stream_detach = detach_stream;
     table.close = close_device;
+    mfut_backend_register(&table);
+    table = mock_table("synchronous");
+    table.flags = MFUT_BACKEND_FREE_WAITS;
     mfut_backend_register(&table);
     unsetenv("MFUT_MAX_INFLIGHT");
 
@@ -784,4 +815,6 @@ void add_tests(TCase *tests)
     tcase_add_test(tests, cache_emptied_while_activation_fails_loses_no_block);
     tcase_add_test(tests, stream_that_was_given_back_does_not_make_the_next_adopted_one_current);
     tcase_add_test(tests, failure_on_a_stream_that_was_given_back_fails_the_next_drain_only);
+    tcase_add_loop_test(
+        tests, backend_whose_frees_wait_frees_nothing_while_a_stream_waits_for_the_host, 0, 2);
 }

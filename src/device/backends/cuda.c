@@ -1,39 +1,7 @@
 /* The CUDA backend's table, and its streams and events. */
 #include "device/backends/cuda_context.h"
+#include "device/backends/cuda_memory.h"
 #include "device/device.h"
-
-/* Memory */
-
-static struct cuda_memory *memory_of(void *device)
-{
-    return &((struct cuda_context *)device)->memory;
-}
-
-static int allocate(void *device, size_t size, void **memory)
-{
-    return mfi_cuda_memory_allocate(memory_of(device), size, false, memory);
-}
-
-static void free_memory(void *device, void *memory)
-{
-    mfi_cuda_memory_free(memory_of(device), memory, false);
-}
-
-static int allocate_host(void *device, size_t size, void **memory)
-{
-    return mfi_cuda_memory_allocate(memory_of(device), size, true, memory);
-}
-
-static void free_host(void *device, void *memory)
-{
-    mfi_cuda_memory_free(memory_of(device), memory, true);
-}
-
-static int check_memory(void *device, void *memory, size_t size)
-{
-    (void)device;
-    return size > 0 ? mfi_cuda_memory_check(memory, size) : 0;
-}
 
 /* Streams */
 
@@ -49,8 +17,8 @@ static int create_stream(void *device, void **native)
 
 static void destroy_stream(void *device, void *stream)
 {
+    (void)device;
     mfi_cuda.cuStreamDestroy(stream);
-    mfi_cuda_memory_flush(memory_of(device));
 }
 
 /* Work on a capturing stream goes into a graph and does not run, so no event of it would finish. */
@@ -134,7 +102,6 @@ static void wait_for_event(void *device, void *event)
     mfi_cuda.cuEventSynchronize(event);
 }
 
-/* Work that held a stream ends with this call, so it is also the time for deferred frees. */
 static void destroy_event(void *device, void *event)
 {
     struct cuda_context *context = device;
@@ -144,7 +111,6 @@ static void destroy_event(void *device, void *event)
         context->spare_events[context->spare_event_count++] = event;
     else
         mfi_cuda.cuEventDestroy(event);
-    mfi_cuda_memory_flush(&context->memory);
 }
 
 static int make_stream_wait(void *device, void *stream, void *event)
@@ -179,10 +145,10 @@ const mfut_backend mfi_cuda_backend = {
     .open = mfi_cuda_open,
     .activate = mfi_cuda_activate,
     .restore = mfi_cuda_restore,
-    .allocate = allocate,
-    .free = free_memory,
-    .allocate_host = allocate_host,
-    .free_host = free_host,
+    .allocate = mfi_cuda_allocate,
+    .free = mfi_cuda_free,
+    .allocate_host = mfi_cuda_allocate_host,
+    .free_host = mfi_cuda_free_host,
     .stream_create = create_stream,
     .stream_destroy = destroy_stream,
     .copy = copy,
@@ -193,7 +159,7 @@ const mfut_backend mfi_cuda_backend = {
     .stream_wait = make_stream_wait,
     .stream_gate = close_gate,
     .gate_open = open_gate,
-    .memory_check = check_memory,
+    .memory_check = mfi_cuda_check_memory,
     .stream_locate = mfi_cuda_locate_stream,
     .stream_attach = attach_stream,
     .stream_detach = detach_stream,

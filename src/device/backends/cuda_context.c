@@ -137,7 +137,6 @@ void mfi_cuda_close(void *device)
     bool exists = mfi_cuda.cuCtxPushCurrent(context->native) == CUDA_SUCCESS;
     mfi_cuda_gates_free(&context->gates, exists);
     if (exists) {
-        mfi_cuda_memory_flush(&context->memory);
         for (size_t i = 0; i < context->spare_event_count; i++)
             mfi_cuda.cuEventDestroy(context->spare_events[i]);
         mfi_cuda_kernels_unload(&context->kernels);

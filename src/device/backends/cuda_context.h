@@ -5,7 +5,6 @@
 
 #include "device/backends/cuda_gates.h"
 #include "device/backends/cuda_kernels.h"
-#include "device/backends/cuda_memory.h"
 
 enum { MOST_SPARE_EVENTS = 256 };
 
@@ -15,7 +14,6 @@ struct cuda_context {
     struct cuda_context *next; /* of the program's own */
     struct cuda_kernels kernels;
     struct cuda_gates gates;
-    struct cuda_memory memory;
     CUevent spare_events[MOST_SPARE_EVENTS];
     size_t spare_event_count;
 };

@@ -17,8 +17,6 @@ struct gate_page {
     uint32_t closed[PAGE_GATES]; /* a gate is free while its two counts are equal */
 };
 
-static atomic_size_t closed_gates;
-
 int mfi_cuda_gates_grow(struct cuda_gates *gates)
 {
     void *words = NULL;
@@ -89,7 +87,6 @@ int mfi_cuda_gate_close(struct cuda_gates *gates, CUstream stream, void **gate)
     if (result != CUDA_SUCCESS)
         return mfi_cuda_check("cuStreamWaitValue32", result);
     page->closed[index]++;
-    atomic_fetch_add(&closed_gates, 1);
     *gate = (void *)(uintptr_t)&page->opened[index];
     return 0;
 }
@@ -97,10 +94,4 @@ int mfi_cuda_gate_close(struct cuda_gates *gates, CUstream stream, void **gate)
 void mfi_cuda_gate_open(void *gate)
 {
     atomic_fetch_add((_Atomic uint32_t *)gate, 1);
-    atomic_fetch_sub(&closed_gates, 1);
-}
-
-bool mfi_cuda_any_gate_is_closed(void)
-{
-    return atomic_load(&closed_gates) > 0;
 }

@@ -30,7 +30,4 @@ int mfi_cuda_gate_close(struct cuda_gates *gates, CUstream stream, void **gate);
 /* On any thread. It only writes the word, and so cannot fail. */
 void mfi_cuda_gate_open(void *gate);
 
-/* In any context. A "no" holds until the lock is released. */
-bool mfi_cuda_any_gate_is_closed(void);
-
 #endif

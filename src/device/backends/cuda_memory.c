@@ -1,57 +1,35 @@
 #include "device/backends/cuda_memory.h"
 
-#include "device/backends/cuda_gates.h"
+#include "device/backends/cuda_driver.h"
 
-#include <stdlib.h>
+#include <stdbool.h>
 
-struct deferred_free {
-    struct deferred_free *next;
-    void *address;
-    bool on_host;
-};
-
-static void free_now(void *address, bool on_host)
+int mfi_cuda_allocate(void *device, size_t size, void **memory)
 {
-    if (on_host)
-        mfi_cuda.cuMemFreeHost(address);
-    else
-        mfi_cuda.cuMemFree(device_address(address));
-}
-
-void mfi_cuda_memory_flush(struct cuda_memory *memory)
-{
-    while (memory->deferred && !mfi_cuda_any_gate_is_closed()) {
-        struct deferred_free *deferred = memory->deferred;
-        memory->deferred = deferred->next;
-        free_now(deferred->address, deferred->on_host);
-        free(deferred);
-    }
-}
-
-/* Host memory is pinned, since a copy with pageable memory would block the host. */
-int mfi_cuda_memory_allocate(struct cuda_memory *memory, size_t size, bool on_host, void **address)
-{
-    mfi_cuda_memory_flush(memory);
-    if (on_host)
-        return CUDA_CALL(cuMemHostAlloc, address, size, CU_MEMHOSTALLOC_PORTABLE);
+    (void)device;
     CUdeviceptr on_device = 0;
     int code = CUDA_CALL(cuMemAlloc, &on_device, size);
-    *address = (void *)(uintptr_t)on_device;
+    *memory = (void *)(uintptr_t)on_device;
     return code;
 }
 
-/* With no room to note a deferred free, a leak is better than a deadlock. */
-void mfi_cuda_memory_free(struct cuda_memory *memory, void *address, bool on_host)
+void mfi_cuda_free(void *device, void *memory)
 {
-    if (!mfi_cuda_any_gate_is_closed()) {
-        free_now(address, on_host);
-        return;
-    }
-    struct deferred_free *deferred = malloc(sizeof *deferred);
-    if (deferred) {
-        *deferred = (struct deferred_free){memory->deferred, address, on_host};
-        memory->deferred = deferred;
-    }
+    (void)device;
+    mfi_cuda.cuMemFree(device_address(memory));
+}
+
+/* It is pinned, since a copy with pageable memory would block the host. */
+int mfi_cuda_allocate_host(void *device, size_t size, void **memory)
+{
+    (void)device;
+    return CUDA_CALL(cuMemHostAlloc, memory, size, CU_MEMHOSTALLOC_PORTABLE);
+}
+
+void mfi_cuda_free_host(void *device, void *memory)
+{
+    (void)device;
+    mfi_cuda.cuMemFreeHost(memory);
 }
 
 static bool get_attribute(CUdeviceptr address, CUpointer_attribute attribute, void *value)
@@ -61,8 +39,11 @@ static bool get_attribute(CUdeviceptr address, CUpointer_attribute attribute, vo
 
 /* The question is whether kernels can reach the memory, and not which context owns it: that of a
  * pool, or of cuMemMap, belongs to none. */
-int mfi_cuda_memory_check(void *memory, size_t size)
+int mfi_cuda_check_memory(void *device, void *memory, size_t size)
 {
+    (void)device;
+    if (size == 0)
+        return 0;
     CUdeviceptr address = device_address(memory);
     CUdeviceptr reachable = 0;
     CUresult result =
