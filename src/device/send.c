@@ -37,17 +37,20 @@ static int compare(const void *one, const void *other)
 /* NULL if there is no memory. */
 static struct destination *use_destination(MPI_Comm comm, int rank)
 {
+    const struct destination wanted = {.comm = comm, .rank = rank, .users = 1};
+    struct destination *const *found = tfind(&wanted, &destinations, compare);
+    if (found) {
+        (*found)->users++;
+        return *found;
+    }
     struct destination *made = malloc(sizeof *made);
     if (!made)
         return NULL;
-    *made = (struct destination){.comm = comm, .rank = rank};
-    struct destination *const *found = tsearch(made, &destinations, compare);
-    struct destination *destination = found ? *found : NULL;
-    if (destination != made)
-        free(made);
-    if (destination)
-        destination->users++;
-    return destination;
+    *made = wanted;
+    if (tsearch(made, &destinations, compare))
+        return made;
+    free(made);
+    return NULL;
 }
 
 static void free_send(void *pointer)

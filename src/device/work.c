@@ -193,6 +193,7 @@ static size_t drop_repeats(struct work *works[], size_t count)
     return left;
 }
 
+BEGIN_HANDING_ON_MEMORY
 static bool make_room(struct kernel_inputs *inputs)
 {
     if (inputs->count < inputs->capacity)
@@ -207,6 +208,7 @@ static bool make_room(struct kernel_inputs *inputs)
     inputs->capacity = capacity;
     return true;
 }
+END_HANDING_ON_MEMORY
 
 int mfi_declare_input(const char *call, mfut_stream *stream, struct work *writer,
                       const struct outcome *failure)
