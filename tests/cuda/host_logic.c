@@ -449,8 +449,29 @@ START_TEST(exchange_that_keeps_the_rule_ends_on_one_hardware_queue)
 }
 END_TEST
 
-/* The stream waits for the receive's future, or for a collection that has it.
- * Another receive, which nothing waits for, must not hold the queue. */
+static int pass_on(mfut_future *parent, mfut_future *result, void *unused)
+{
+    (void)unused;
+    return mfut_set_from(result, parent);
+}
+
+/* A future that depends on f from as far away as docs/cuda.md allows. */
+static mfut_future *far_behind(mfut_future *f)
+{
+    enum { STEPS = 12, COLLECTIONS = 4 };
+    mfut_retain(f);
+    for (int i = 0; i < STEPS; i++)
+        assert_ok(mfut_chain(&f, pass_on, NULL));
+    for (int i = 0; i < COLLECTIONS; i++) {
+        mfut_future *inner = f;
+        assert_ok(mfut_collect_all(&inner, 1, &f));
+        mfut_release(inner);
+    }
+    return f;
+}
+
+/* The stream waits for the receive's future, for a collection that has it, or for a future far
+ * behind it. Another receive, which nothing waits for, must not hold the queue. */
 START_TEST(wait_for_a_receive_ends_on_one_hardware_queue)
 {
     stand_in_share_queue(true);
@@ -463,8 +484,10 @@ START_TEST(wait_for_a_receive_ends_on_one_hardware_queue)
     assert_ok(mfut_tensor_irecv(halos[1], 0, 1, MPI_COMM_SELF, &unmatched));
     assert_ok(mfut_tensor_isend(edge, 0, 0, MPI_COMM_SELF, &messages[0]));
     assert_ok(mfut_tensor_irecv(halos[0], 0, 0, MPI_COMM_SELF, &messages[1]));
-    if (_i)
+    if (_i == 1)
         assert_ok(mfut_collect_all(messages, 2, &awaited));
+    if (_i == 2)
+        awaited = far_behind(messages[1]);
     assert_ok(mfut_stream_wait(stream, _i ? awaited : messages[1]));
     mfut_release(awaited);
     mfut_future *passed = NULL;
@@ -604,7 +627,7 @@ void add_tests(TCase *tests)
     tcase_add_loop_test(tests, nothing_is_freed_while_a_stream_is_held, 0, 2);
     tcase_add_test(tests, allocation_at_the_limit_waits_until_the_cache_may_be_freed);
     tcase_add_test(tests, exchange_that_keeps_the_rule_ends_on_one_hardware_queue);
-    tcase_add_loop_test(tests, wait_for_a_receive_ends_on_one_hardware_queue, 0, 2);
+    tcase_add_loop_test(tests, wait_for_a_receive_ends_on_one_hardware_queue, 0, 3);
     tcase_add_test(tests, driver_without_stream_memory_operations_refuses_only_holds);
     tcase_add_loop_test(tests, failed_call_is_named_and_leaves_nothing_behind, 0,
                         sizeof fallible / sizeof *fallible);
