@@ -66,10 +66,10 @@ static void destroy(struct counted *counted)
             mfi_use_keep_memory(use);
     if (counted->references > 0)
         return;
-    if (node_is_listed(&t->spent))
-        list_remove(&t->uses->stream->spent, &t->spent);
     for (struct use *use; (use = t->uses); free(use)) {
         t->uses = use->next;
+        if (node_is_listed(&t->spent)) /* then this is its only use */
+            list_remove(&use->stream->spent, &t->spent);
         mfi_work_release(use->last);
         mfi_inputs_release(use->inputs);
     }
