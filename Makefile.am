@@ -96,7 +96,7 @@ check-programs: $(check_LTLIBRARIES) $(check_PROGRAMS)
 
 # Flags with which a tool can parse any of the project's C files, from the top of the build tree.
 lint-flags: $(BUILT_SOURCES)
-	@echo $(DEFS) -I. $(LIBRARY_CPPFLAGS) $(DEVICE_CPPFLAGS) $(AM_CPPFLAGS) -std=c11 -Wall -Wextra
+	@echo $(DEFS) -I. -Isrc $(LIBRARY_CPPFLAGS) $(DEVICE_CPPFLAGS) $(AM_CPPFLAGS) -std=c11 -Wall -Wextra
 
 if HAVE_CHECK
 check_LTLIBRARIES += tests/support/libharness.la

@@ -12,6 +12,7 @@ dnl This may choose the C compiler, so it comes first.
 MFUT_MPI_WRAPPER
 
 AC_PROG_CC
+MFUT_FORTRAN_COMPILER
 AC_PROG_AWK
 AM_PROG_AR
 LT_INIT
@@ -62,4 +63,5 @@ AC_MSG_NOTICE([$PACKAGE_STRING is configured:
   mfut-device   $summary_device
     opencl      $summary_opencl
     cuda        $summary_cuda
+  mfut-fortran  $summary_fortran
   Check         $have_check])

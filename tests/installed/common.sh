@@ -30,6 +30,16 @@ query() {
     pkg-config "${moved[@]}" "${@:2}"
 }
 
+# flags_for shared|static "MODULES": for the copy in $libdir, as docs/install.md has it.
+# shellcheck disable=SC2154 # the script that calls this sets libdir
+flags_for() {
+    if [ "$1" = shared ]; then
+        query "$libdir" --cflags --libs "$2"
+    else
+        query "$libdir" --static --cflags --libs "$2" | sed -E 's/-l(mfut[-a-z]*)/-l:lib\1.a/g'
+    fi
+}
+
 # has_module BUILD MODULE
 has_module() {
     sed -n 's/^MODULES =.*/& /p' "$1/Makefile" | grep -q " $2 "

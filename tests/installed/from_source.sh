@@ -23,7 +23,7 @@ prefix=$work/prefix
 install_clone() {
     git clone --quiet "file://$(git -C "$sources" rev-parse --show-toplevel)" "$work/clone" &&
         cd "$work/clone" && autoreconf --install &&
-        ./configure --prefix="$prefix" --disable-{pmpi,rpc,device,static} CFLAGS=-O0 && make install
+        ./configure --prefix="$prefix" --disable-{pmpi,rpc,device,fortran,static} CFLAGS=-O0 && make install
 }
 
 # Prints the files of the prefix that belong to an optional part.

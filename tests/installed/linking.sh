@@ -15,15 +15,6 @@ build=${1:?usage: linking.sh BUILD [LIBDIR]}
 libdir=${2:-$(install_copy "$build" "$work/root")}
 launch=$build/tests/support/launch
 
-# flags_for shared|static "MODULES": as docs/install.md has it.
-flags_for() {
-    if [ "$1" = shared ]; then
-        query "$libdir" --cflags --libs "$2"
-    else
-        query "$libdir" --static --cflags --libs "$2" | sed -E 's/-l(mfut[-a-z]*)/-l:lib\1.a/g'
-    fi
-}
-
 # compile shared|static "MODULES" SOURCE
 compile() {
     local flags compiler=(cc)
