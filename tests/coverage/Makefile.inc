@@ -6,12 +6,12 @@ GCOV = gcov
 # Without optimization, each line has its own counter. Threads share the counters.
 COVERAGE_CFLAGS = -O0 -g --coverage -fprofile-update=atomic
 
-# A second build, configured as this one is.
+# A second build, configured as this one is. The Fortran compiler links without CFLAGS.
 build-coverage/Makefile:
 	$(MKDIR_P) build-coverage
 	arguments=`./config.status --config` && cd build-coverage && \
 	    eval "'$(abs_top_srcdir)/configure' $$arguments --quiet --disable-static" \
-	        "CFLAGS='$(COVERAGE_CFLAGS)'"
+	        "CFLAGS='$(COVERAGE_CFLAGS)'" "LDFLAGS='$(LDFLAGS) --coverage'"
 
 .PHONY: coverage coverage-report clean-coverage
 coverage: build-coverage/Makefile
