@@ -64,4 +64,5 @@ AC_MSG_NOTICE([$PACKAGE_STRING is configured:
     opencl      $summary_opencl
     cuda        $summary_cuda
   mfut-fortran  $summary_fortran
+  mfut-explain  $summary_explain
   Check         $have_check])

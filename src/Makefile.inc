@@ -38,6 +38,10 @@ libmfut_la_SOURCES = \
 	src/compose/shield.c \
 	src/compose/then.c \
 	src/compose/then.h \
+	src/diagnostics/arrivals.c \
+	src/diagnostics/arrivals.h \
+	src/diagnostics/calls.c \
+	src/diagnostics/calls.h \
 	src/diagnostics/debug_info.c \
 	src/diagnostics/debug_info.h \
 	src/diagnostics/describe.c \
@@ -50,6 +54,10 @@ libmfut_la_SOURCES = \
 	src/diagnostics/json.h \
 	src/diagnostics/snapshot.c \
 	src/diagnostics/snapshot.h \
+	src/diagnostics/state.c \
+	src/diagnostics/state.h \
+	src/diagnostics/state_file.c \
+	src/diagnostics/state_file.h \
 	src/diagnostics/timeline.c \
 	src/diagnostics/timeline.h \
 	src/diagnostics/trace.c \
@@ -122,9 +130,14 @@ libmfut_la_SOURCES = \
 	src/intercept/file_queue.c \
 	src/intercept/file_queue.h \
 	src/intercept/finalize.c \
+	src/intercept/start.c \
+	src/intercept/start_calls.h \
+	src/intercept/watched.c \
 	src/intercept/wrap.h \
 	src/mpi/bytes.c \
 	src/mpi/bytes.h \
+	src/mpi/comm_info.c \
+	src/mpi/comm_info.h \
 	src/mpi/comm_ref.c \
 	src/mpi/comm_ref.h \
 	src/mpi/completion.c \
@@ -139,6 +152,8 @@ libmfut_la_SOURCES = \
 	src/mpi/probe.h \
 	src/mpi/quirks.c \
 	src/mpi/quirks.h \
+	src/mpi/request_info.c \
+	src/mpi/request_info.h \
 	src/mpi/status_layout.c \
 	src/mpi/status_layout.h \
 	src/patterns/exchange.c \
@@ -152,6 +167,8 @@ libmfut_la_SOURCES = \
 	src/patterns/reader.h \
 	src/patterns/recv_each.c \
 	src/patterns/request_set.c \
+	src/progress/blocked.c \
+	src/progress/blocked.h \
 	src/progress/deadline.c \
 	src/progress/idle.c \
 	src/progress/idle.h \

@@ -1,11 +1,13 @@
 /* Names, dumps, and failures that nobody looked at. Include <mfut.h>.
  *
  * The mfut_init that starts the library also reads these from the environment. Each forgives spaces
- * around its value. The first two are off when empty, 0 or "off".
+ * around its value. The first three are off when empty, 0 or "off".
  *
- * - MFUT_WATCHDOG=time: when futures are pending and none has ended for that long, a thread
- *   prints what mfut_dump would to stderr, once for each stall. The time is in seconds, or has a
- *   unit, as in 500ms, 10s, 2m or 1h.
+ * - MFUT_WATCHDOG=time: when no pending future has ended, or no blocking call has returned, for
+ *   that long, a thread prints the calls and what mfut_dump would to stderr, once for each stall.
+ *   The time is in seconds, or has a unit, as in 500ms, 10s, 2m or 1h.
+ * - MFUT_WATCHDOG_FILE=prefix: a stalled rank also keeps its state in prefix.RANK, for the program
+ *   mfut-explain.
  * - MFUT_TRACE=prefix: the rank writes a timeline to prefix.RANK.json, in Chrome's trace format.
  * - MFUT_TRACE_LIMIT=mebibytes: tracing ends when that file is this large. The default is 256. */
 #ifndef MFUT_DIAGNOSTICS_H

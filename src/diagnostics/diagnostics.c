@@ -2,6 +2,7 @@
 
 #include "base/notice.h"
 #include "base/thread.h"
+#include "diagnostics/state_file.h"
 #include "diagnostics/trace.h"
 #include "diagnostics/unseen.h"
 #include "diagnostics/watchdog.h"
@@ -52,15 +53,24 @@ int mfi_diagnostics_start(const struct diagnostics_settings *settings)
     int code = settings->trace_length
                    ? start_trace(settings->trace, settings->trace_length, settings->trace_bytes)
                    : 0;
-    int error = !code && settings->watchdog > 0 ? mfi_watchdog_start(settings->watchdog) : 0;
-    if (!error)
+    if (code)
         return code;
+    mfi_state_file_forget();
+    if (settings->watchdog > 0 && settings->state_length)
+        code = mfi_state_file_open(settings->state, settings->state_length, settings->watchdog);
+    int error = !code && settings->watchdog > 0
+                    ? mfi_watchdog_start(settings->watchdog, settings->thread_level)
+                    : 0;
+    if (!code && !error)
+        return 0;
+    mfi_state_file_close();
     mfi_timeline_close();
-    return mfi_fail_thread("mfut_init", "the thread of MFUT_WATCHDOG", error);
+    return code ? code : mfi_fail_thread("mfut_init", "the thread of MFUT_WATCHDOG", error);
 }
 
 void mfi_diagnostics_stop(void)
 {
     mfi_watchdog_stop();
+    mfi_state_file_close();
     mfi_trace_stop();
 }

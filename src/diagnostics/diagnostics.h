@@ -9,6 +9,9 @@ struct diagnostics_settings {
     const char *trace; /* the prefix, which need not end in a null */
     int trace_length;  /* 0 for none */
     size_t trace_bytes;
+    const char *state; /* likewise, of the watchdog's file */
+    int state_length;
+    int thread_level;
 };
 
 /* Makes the diagnostics the observer of futures, and starts what is asked for. */

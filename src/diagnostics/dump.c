@@ -4,6 +4,7 @@
 #include "diagnostics/debug_info.h"
 #include "diagnostics/describe.h"
 #include "diagnostics/snapshot.h"
+#include "mpi/envelope.h"
 
 #include <mfut/diagnostics.h>
 
@@ -14,6 +15,7 @@ enum {
     /* Of a list, this many are shown for each cause. So one receive is not lost among a thousand
      * promises. */
     SHOWN_OF_CAUSE = 8,
+    FAILURES_SHOWN = 3,
     MOST_KINDS = 32,
     CHAIN_START = 4, /* the links shown at each end of a long chain */
     CHAIN_END = 3
@@ -105,19 +107,29 @@ static void print_vertex(struct page *page, int depth, struct vertex *vertex)
     char given[NAME_SHOWN + 1] = "";
     char name[NAME_SHOWN];
     char detail[sizeof description.detail];
-    char inputs[48] = "";
+    char inputs[64] = "";
     mfi_describe(f, &description);
     if (!page->hint)
         page->hint = description.hint;
     bool named = mfi_copy_name(f, given, sizeof given);
     mfi_copy_printable(name, sizeof name, given);
     mfi_copy_printable(detail, sizeof detail, description.detail);
+    size_t failed = 0;
+    for (size_t input = 0; mfi_next_failed_input(f, &input, NULL);)
+        failed++;
     if (vertex->is_collection)
-        (void)snprintf(inputs, sizeof inputs, ": %zu pending", vertex->edge_count);
+        (void)snprintf(inputs, sizeof inputs,
+                       failed ? ": %zu pending, %zu failed" : ": %zu pending", vertex->edge_count,
+                       failed);
     print_line(page, depth, "%s%s%s%s%s%s%s%s%s", named ? "\"" : "", name, named ? "\", " : "",
                description.kind, detail, inputs, stage_of(f),
                mfut_cancel_requested(f) ? ", asked to cancel" : "",
                vertex->is_shown ? " (see above)" : "");
+    char failure[FAILURE_WORDS];
+    for (size_t input = 0, shown = 0; failed && !vertex->is_shown && shown < FAILURES_SHOWN &&
+                                      mfi_next_failed_input(f, &input, failure);
+         shown++)
+        print_line(page, depth + 1, "%s", failure);
     mfi_future_unref(f);
 }
 
@@ -197,6 +209,43 @@ static void print_totals(struct page *page)
     print(page, "%s\n", kinds.kinds ? ")" : "");
 }
 
+static void print_wait(struct page *page, int depth, const char *before,
+                       const struct peer_wait *wait)
+{
+    char raw[256];
+    char words[sizeof raw];
+    mfi_word_wait(raw, sizeof raw, wait);
+    mfi_copy_printable(words, sizeof words, raw);
+    print_line(page, depth, "%s%s", before, words);
+}
+
+/* The futures that it waits for are left to the trees. */
+static void print_call(struct page *page, const struct call_seen *call,
+                       const struct awaited_item items[])
+{
+    const char *who = call->on_main_thread ? "the main thread is in " : "another thread is in ";
+    if (call->count == 1 && items[0].wait.call == call->name) {
+        print_wait(page, 0, who, &items[0].wait);
+        return;
+    }
+    print_line(page, 0, "%s%s%s", who, call->name, call->in_callback ? ", inside a callback" : "");
+    size_t waits = 0;
+    for (size_t i = 0; i < call->count; i++)
+        if (!items[i].future && waits++ < SHOWN_OF_CAUSE)
+            print_wait(page, 1, "", &items[i].wait);
+    if (waits > SHOWN_OF_CAUSE)
+        print_line(page, 1, "... and more");
+}
+
+static void print_stall(struct page *page, const struct stall_report *stall)
+{
+    print_lines(page, stall->heading);
+    for (size_t i = 0; i < stall->calls->count; i++)
+        print_call(page, &stall->calls->of[i], &stall->calls->items[stall->calls->of[i].first]);
+    for (size_t i = 0; i < stall->arrivals->count && i < SHOWN_OF_CAUSE; i++)
+        print_wait(page, 0, "nothing has received ", &stall->arrivals->of[i]);
+}
+
 /* False if there is no memory. */
 static bool compose(const struct stall_report *stall, char **text, size_t *size)
 {
@@ -205,7 +254,8 @@ static bool compose(const struct stall_report *stall, char **text, size_t *size)
         return false;
     bool taken = mfi_snapshot_take(&page.snapshot);
     if (taken) {
-        print_lines(&page, stall ? stall->heading : "");
+        if (stall)
+            print_stall(&page, stall);
         print_totals(&page);
         print_list(&page, 1, page.snapshot.first_root, page.snapshot.root_count);
         print_lines(&page, stall && page.hint ? page.hint : "");

@@ -70,15 +70,21 @@ static int by_address(const void *a, const void *b)
     return (x > y) - (x < y);
 }
 
+struct vertex *mfi_snapshot_find(const struct snapshot *snapshot, const mfut_future *f)
+{
+    struct vertex key = {.future = (mfut_future *)(uintptr_t)f};
+    return snapshot->vertices
+               ? bsearch(&key, snapshot->vertices, snapshot->vertex_count, sizeof key, by_address)
+               : NULL;
+}
+
 /* Edges to futures that have settled are dropped. */
 static void resolve_edges(struct snapshot *snapshot, struct vertex *vertex)
 {
     size_t kept = 0;
     for (size_t i = 0; i < vertex->edge_count; i++) {
         union edge *edges = &snapshot->edges[vertex->first_edge];
-        struct vertex key = {.future = (mfut_future *)(uintptr_t)edges[i].future};
-        struct vertex *found =
-            bsearch(&key, snapshot->vertices, snapshot->vertex_count, sizeof key, by_address);
+        struct vertex *found = mfi_snapshot_find(snapshot, edges[i].future);
         if (found) {
             found->is_awaited = true;
             edges[kept++].vertex = found;

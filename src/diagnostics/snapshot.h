@@ -36,6 +36,9 @@ struct snapshot {
 bool mfi_snapshot_take(struct snapshot *snapshot);
 void mfi_snapshot_free(struct snapshot *snapshot);
 
+/* Or NULL. */
+struct vertex *mfi_snapshot_find(const struct snapshot *snapshot, const mfut_future *f);
+
 /* The next vertex of a chain, or NULL. */
 static inline struct vertex *upstream_of(const struct snapshot *snapshot,
                                          const struct vertex *vertex)

@@ -4,8 +4,8 @@
 
 #include "base/compiler.h"
 
-/* Gives 0 or an errno. */
-int mfi_watchdog_start(double seconds);
+/* It calls MPI. Gives 0 or an errno. */
+int mfi_watchdog_start(double seconds, int thread_level);
 
 /* It does nothing if the thread is not running. */
 void mfi_watchdog_stop(void);

@@ -358,10 +358,17 @@ static void start_item(mfut_throttle *t, struct item *item, mfut_future **handle
     finish_starting(&starting);
 }
 
+void mfi_throttle_describe_slot(const struct producer *producer, struct description *description)
+{
+    (void)producer;
+    description->wait.kind = WAIT_SLOT;
+}
+
 int mfut_throttle_submit(mfut_throttle *t, size_t bytes, mfut_task_fn *launch, void *arg,
                          mfut_future **f)
 {
     static const struct producer_type type = {.kind = "launch",
+                                              .describe = mfi_throttle_describe_slot,
                                               .while_queued = ": queued in its throttle",
                                               .cancel = cancel_item,
                                               .dispose = free_item,

@@ -100,4 +100,7 @@ void mfi_throttle_limit_bytes(mfut_throttle *t, size_t bytes);
 /* From inside a launch, at most once: its slot is also kept until `work` has ended. */
 void mfi_throttle_hold_until(mfut_future *result, mfut_future *work);
 
+/* Of a future that waits for room in a throttle. */
+void mfi_throttle_describe_slot(const struct producer *producer, struct description *description);
+
 #endif

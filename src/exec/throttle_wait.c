@@ -40,6 +40,7 @@ static int prepare(const char *call, mfut_throttle *t, const struct producer_typ
 int mfut_throttle_ready(mfut_throttle *t, mfut_future **f)
 {
     static const struct producer_type type = {.kind = "room in a throttle",
+                                              .describe = mfi_throttle_describe_slot,
                                               .cancel = cancel_room_waiter,
                                               .dispose = free_room_waiter,
                                               .is_passive = true};
@@ -96,9 +97,16 @@ static void free_drain(struct producer *producer)
     cell_free(drain);
 }
 
+static void describe_drain(const struct producer *producer, struct description *description)
+{
+    (void)producer;
+    description->wait.kind = WAIT_DRAIN;
+}
+
 int mfut_throttle_drain(mfut_throttle *t, mfut_future **f)
 {
     static const struct producer_type type = {.kind = "drain of a throttle",
+                                              .describe = describe_drain,
                                               .cancel = cancel_drained_items,
                                               .dispose = free_drain,
                                               .is_passive = true};

@@ -75,16 +75,46 @@ struct continuation {
     void *arg;
 };
 
+enum wait_kind {
+    WAIT_NONE,            /* for no other rank */
+    WAIT_RECEIVE,         /* for a message from `rank`, with `tag` */
+    WAIT_SEND,            /* for `rank` to receive one */
+    WAIT_COLLECTIVE,      /* for all ranks to make collective call `number` of the communicator */
+    WAIT_MEETING,         /* for all ranks to be in `call`, which none leaves before that */
+    WAIT_CALLEE,          /* for `rank` to serve remote calls */
+    WAIT_UNKNOWN_REQUEST, /* for MPI; the kinds after this one wait for no other rank */
+    WAIT_SLOT,            /* for room in a throttle */
+    WAIT_DRAIN,           /* for a throttle's work */
+    WAIT_TIME
+};
+
+/* What a future, a request or a blocking call needs of other ranks, for the watchdog. */
+struct peer_wait {
+    const char *call; /* a literal, or NULL */
+    MPI_Comm comm;
+    int rank; /* in `comm` */
+    union {
+        int tag;
+        int number;
+    };
+    enum wait_kind kind;
+};
+
+struct producer;
+
 /* A future in words, as in "receive" and " from rank 1, tag 7". The pointers are to literals. */
 struct description {
     const char *kind;
     const char *category;
     const char *hint; /* lines on why it may be stuck, or NULL */
-    char detail[96];
+    struct peer_wait wait;
+    /* In place of that, for work with many: gives the first wait at or after *index, and moves
+     * *index past it. False if there is none. */
+    bool (*next_wait)(const struct producer *producer, size_t *index, struct peer_wait *wait);
+    char detail[160];
 };
 
 /* The work behind a future. It lives until the future is freed. */
-struct producer;
 struct producer_type {
     void (*cancel)(struct producer *producer); /* the future may have just ended */
     void (*dispose)(struct producer *producer);

@@ -3,6 +3,7 @@
 #define MFUT_GREQUEST_DRIVE_H
 
 #include "grequest/request.h"
+#include "progress/blocked.h"
 #include "progress/progress.h"
 
 /* With this the wrappers go straight to MPI. The store of the phase publishes it. */
@@ -18,7 +19,8 @@ INTERNAL THREAD_LOCAL unsigned mfi_wrappers_bypassed;
 
 enum need {
     DRIVE_NEVER,      /* nothing is pending, or this is mfut's own call */
-    DRIVE_IF_BLOCKED, /* the call comes from a callback, or another thread may start something */
+    DRIVE_IF_BLOCKED, /* the call comes from a callback, or another thread, such as the watchdog,
+                         may start something */
     DRIVE_ALWAYS
 };
 
@@ -42,7 +44,8 @@ HOT_INLINE enum need need_to_drive(void)
         return is_testing_for_a_pass() ? DRIVE_NEVER : DRIVE_IF_BLOCKED;
     if (anything_is_pending())
         return DRIVE_ALWAYS;
-    return unlikely(load_relaxed(&mfi_other_threads)) ? DRIVE_IF_BLOCKED : DRIVE_NEVER;
+    return unlikely(load_relaxed(&mfi_other_threads)) || is_watching() ? DRIVE_IF_BLOCKED
+                                                                       : DRIVE_NEVER;
 }
 
 /* One pass for a call that is about to test `requests`, which may be NULL, and does not block. */

@@ -49,14 +49,29 @@ HOT_INLINE void directory_remove(struct request *request)
     spin_unlock(&directory_lock);
 }
 
-struct request *mfi_request_find(MPI_Request handle)
+HOT_INLINE struct request *directory_find(MPI_Request handle)
 {
-    spin_lock(&directory_lock);
     struct request *found = *bucket_of(handle);
     while (found && found->handle != handle)
         found = found->next_in_bucket;
+    return found;
+}
+
+struct request *mfi_request_find(MPI_Request handle)
+{
+    spin_lock(&directory_lock);
+    struct request *found = directory_find(handle);
     spin_unlock(&directory_lock);
     return found;
+}
+
+const mfut_future *mfi_request_peek_future(MPI_Request handle)
+{
+    spin_lock(&directory_lock);
+    const struct request *found = directory_find(handle);
+    const mfut_future *f = found ? load_relaxed(&found->future) : NULL;
+    spin_unlock(&directory_lock);
+    return f;
 }
 
 void mfi_request_release(struct request *request)

@@ -36,6 +36,9 @@ int mfi_request_cancel(void *state, int complete);
  * program has the handle. */
 struct request *mfi_request_find(MPI_Request handle);
 
+/* Likewise, for any thread: the address of its future, which may be gone at once; or NULL. */
+const mfut_future *mfi_request_peek_future(MPI_Request handle);
+
 void mfi_request_release(struct request *request);
 
 /* The request's future, with a reference to it, or NULL if that has ended. */

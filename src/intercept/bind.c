@@ -14,8 +14,8 @@
 
 #include "base/error.h"
 #include "grequest/start.h"
-#include "intercept/calls.h"
 #include "intercept/elf.h"
+#include "intercept/start_calls.h"
 
 #include <dlfcn.h>
 #include <string.h>
@@ -26,14 +26,18 @@ enum spelling { PLAIN_NAME, PROFILING_NAME };
 static struct call {
     const char *name; /* without MPI_ */
     function *wrapper;
+    bool is_for_watchdog;
     _Atomic uintptr_t real[2]; /* MPI's own, for each spelling; 0 until it has been found */
 } calls[] = {
-#define LIST(name, parameters, arguments) {#name, (function *)mfi_wrap_##name, {0}},
-    FOR_EACH_WRAPPED_CALL(LIST)
+#define LIST(name, parameters, arguments) {#name, (function *)mfi_wrap_##name, false, {0}},
+#define LIST_NOTED(name, parameters, arguments) {#name, (function *)mfi_wrap_##name, true, {0}},
+    FOR_EACH_WRAPPED_CALL(LIST) FOR_EACH_NOTED_CALL(LIST_NOTED)
 #undef LIST
+#undef LIST_NOTED
 };
 
-static _Atomic uintptr_t mpi_library; /* an address in it */
+static _Atomic uintptr_t mpi_library;  /* an address in it */
+static atomic_bool binds_for_watchdog; /* fixed once the calls are bound */
 static atomic_bool is_bound, calls_reach_wrappers;
 static atomic_bool follows_another_copy; /* which has pinned MPI's slots already */
 static _Atomic(function *) forwarded_wait;
@@ -47,7 +51,7 @@ static struct call *call_named(const char *symbol, enum spelling *spelling)
         return NULL;
     for (size_t i = 0; i < sizeof calls / sizeof *calls; i++)
         if (calls[i].name[0] == symbol[4] && strcmp(calls[i].name, symbol + 4) == 0)
-            return &calls[i];
+            return !calls[i].is_for_watchdog || atomic_load(&binds_for_watchdog) ? &calls[i] : NULL;
     return NULL;
 }
 
@@ -210,7 +214,7 @@ static uintptr_t definition_of(const char *name)
 /* The slots come first, to pin those that must not see the changed symbols, and again afterwards,
  * for what was loaded or resolved meanwhile. A thread that the system stopped between reading an
  * old symbol and filling its lazy slot can be later still, so the first request looks once more. */
-int mfi_bind_calls(bool *reach)
+int mfi_bind_calls(bool for_watchdog, bool *reach)
 {
     struct binding binding = {.first_wait = definition_of("MPI_Wait")};
     *reach = false;
@@ -220,6 +224,7 @@ int mfi_bind_calls(bool *reach)
         *reach = atomic_load(&calls_reach_wrappers);
         return 0;
     }
+    atomic_store(&binds_for_watchdog, for_watchdog);
     /* A function that no Fortran binding or profiler defines. */
     store_relaxed(&mpi_library, definition_of("PMPI_Query_thread"));
     bool had_memory = mfi_elf_for_each_object(is_mpi_library, read_exports, &binding);

@@ -6,8 +6,9 @@
 #include "base/compiler.h"
 
 /* Gives 0 or MFUT_ERR_NOMEM, and tells whether the program's calls now reach the wrappers. This and
- * the next two take the loader's lock, so hold none that a library's constructor may want. */
-int mfi_bind_calls(bool *reach);
+ * the next two take the loader's lock, so hold none that a library's constructor may want.
+ * The first call decides whether the calls of start_calls.h are bound too. */
+int mfi_bind_calls(bool for_watchdog, bool *reach);
 
 /* Goes over the loaded objects again, if the calls have been bound. A library of mfut's that calls
  * MPI does this as it is loaded, so that its PMPI_ calls do not go to the wrappers. */

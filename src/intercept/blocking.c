@@ -119,6 +119,8 @@ static int exchange_checked(enum need need, struct outgoing out, struct incoming
     if (send == MPI_REQUEST_NULL)
         PMPI_Cancel(&receive);
     error = finish_receive(need, in, comm, &receive, status);
+    if (is_watching())
+        mfi_blocked_advance();
     if (send != MPI_REQUEST_NULL)
         send_error = mfi_wait_for_message(DRIVE_IF_BLOCKED, &send, MPI_STATUS_IGNORE);
     return error == MPI_SUCCESS ? send_error : error;
@@ -179,7 +181,7 @@ static int exchange_in_place(enum need need, struct outgoing out, struct incomin
 }
 
 #define WRAP_SEND(name, start, count_type)                                                         \
-    WRAPPER(name)                                                                                  \
+    BODY(name)                                                                                     \
     (const void *buffer, count_type count, MPI_Datatype type, int dest, int tag, MPI_Comm comm)    \
     {                                                                                              \
         enum need need = need_to_drive();                                                          \
@@ -190,7 +192,7 @@ static int exchange_in_place(enum need need, struct outgoing out, struct incomin
     }
 
 #define WRAP_RECV(name, count_type)                                                                \
-    WRAPPER(name)                                                                                  \
+    BODY(name)                                                                                     \
     (void *buffer, count_type count, MPI_Datatype type, int source, int tag, MPI_Comm comm,        \
      MPI_Status *status)                                                                           \
     {                                                                                              \
@@ -212,7 +214,7 @@ static int exchange_in_place(enum need need, struct outgoing out, struct incomin
     }
 
 #define WRAP_SENDRECV(name, count_type)                                                            \
-    WRAPPER(name)                                                                                  \
+    BODY(name)                                                                                     \
     (const void *out, count_type out_count, MPI_Datatype out_type, int dest, int out_tag,          \
      void *in, count_type in_count, MPI_Datatype in_type, int source, int in_tag, MPI_Comm comm,   \
      MPI_Status *status)                                                                           \
@@ -226,7 +228,7 @@ static int exchange_in_place(enum need need, struct outgoing out, struct incomin
     }
 
 #define WRAP_SENDRECV_REPLACE(name, count_type)                                                    \
-    WRAPPER(name)                                                                                  \
+    BODY(name)                                                                                     \
     (void *buffer, count_type count, MPI_Datatype type, int dest, int out_tag, int source,         \
      int in_tag, MPI_Comm comm, MPI_Status *status)                                                \
     {                                                                                              \
@@ -258,7 +260,7 @@ WRAP_SENDRECV(Sendrecv_c, MPI_Count)
 WRAP_SENDRECV_REPLACE(Sendrecv_replace_c, MPI_Count)
 #endif
 
-WRAPPER(Probe)(int source, int tag, MPI_Comm comm, MPI_Status *status)
+BODY(Probe)(int source, int tag, MPI_Comm comm, MPI_Status *status)
 {
     enum need need = need_to_drive();
     if (!need)
@@ -279,7 +281,7 @@ WRAPPER(Improbe)
     return PMPI_Improbe(source, tag, comm, flag, message, status);
 }
 
-WRAPPER(Mprobe)(int source, int tag, MPI_Comm comm, MPI_Message *message, MPI_Status *status)
+BODY(Mprobe)(int source, int tag, MPI_Comm comm, MPI_Message *message, MPI_Status *status)
 {
     enum need need = need_to_drive();
     if (!need || !message)

@@ -21,6 +21,12 @@ static bool arrive(MPI_Comm comm, struct family **family, int *error)
     return *error == MPI_SUCCESS;
 }
 
+bool mfi_is_driven(MPI_Comm comm)
+{
+    struct family *family = NULL;
+    return any_comm_is_driven() && mfi_find_family(comm, &family, &(int){0}) && family;
+}
+
 /* The variables that this declares are for the rest of the wrapper. */
 #define ARRIVE_OR_RETURN(comm)                                                                     \
     struct family *family = NULL;                                                                  \
@@ -32,7 +38,7 @@ static bool arrive(MPI_Comm comm, struct family **family, int *error)
 /* NOLINTBEGIN(bugprone-macro-parentheses): the lists come with their parentheses */
 #define WRAP_IF_ANY_IS_DRIVEN(name, parameters, arguments)                                         \
     static NOINLINE int driven_##name parameters;                                                  \
-    WRAPPER(name) parameters                                                                       \
+    BODY(name) parameters                                                                          \
     {                                                                                              \
         return any_comm_is_driven() ? driven_##name arguments : PMPI_##name arguments;             \
     }
@@ -51,7 +57,7 @@ WINDOW_CONSTRUCTORS(WRAP_IF_ANY_IS_DRIVEN)
 
 PLAIN_COLLECTIVES(DRIVE_PLAIN)
 
-WRAPPER(Comm_disconnect)(MPI_Comm *comm)
+BODY(Comm_disconnect)(MPI_Comm *comm)
 {
     ARRIVE_OR_RETURN(comm ? *comm : MPI_COMM_NULL);
     return PMPI_Comm_disconnect(comm);
@@ -87,7 +93,7 @@ static int inherit(int error, struct family *family, const MPI_Comm *made)
 SUBSET_CONSTRUCTORS(DRIVE_SUBSET)
 
 /* Only the group's members call this, so a barrier on comm would never end. */
-WRAPPER(Comm_create_group)(MPI_Comm comm, MPI_Group group, int tag, MPI_Comm *made)
+BODY(Comm_create_group)(MPI_Comm comm, MPI_Group group, int tag, MPI_Comm *made)
 {
     struct family *family = NULL;
     int error = MPI_SUCCESS;
@@ -119,7 +125,7 @@ static int start_family(MPI_Comm comm, bool has_channel)
     return error;
 }
 
-WRAPPER(Intercomm_merge)(MPI_Comm comm, int high, MPI_Comm *made)
+BODY(Intercomm_merge)(MPI_Comm comm, int high, MPI_Comm *made)
 {
     ARRIVE_OR_RETURN(comm);
     clear(family, made);
@@ -145,7 +151,7 @@ static bool meet_other_leader(MPI_Comm peers, int remote_leader, int tag, bool i
 
 /* Each side has its own `comm`, and one may be driven while the other is not. `peers` means
  * something only on the leaders. A driven side waits for its leader, who waits for the other. */
-WRAPPER(Intercomm_create)
+BODY(Intercomm_create)
 (MPI_Comm comm, int leader, MPI_Comm peers, int remote_leader, int tag, MPI_Comm *made)
 {
     if (!any_comm_is_driven() || comm == MPI_COMM_NULL)
@@ -205,7 +211,7 @@ static void bind_new_objects(void)
 
 /* Open MPI 4 loads its I/O components in here. Their MPI calls resolve to the wrappers until they
  * are pinned, and must neither run callbacks nor make barriers. */
-WRAPPER(File_open)(MPI_Comm comm, const char *path, int mode, MPI_Info info, MPI_File *file)
+BODY(File_open)(MPI_Comm comm, const char *path, int mode, MPI_Info info, MPI_File *file)
 {
     ARRIVE_OR_RETURN(comm);
     error = BYPASSING_WRAPPERS(PMPI_File_open(comm, path, mode, info, file));

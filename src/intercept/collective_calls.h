@@ -121,12 +121,15 @@
     X(Comm_connect, (const char *port, MPI_Info info, int root, MPI_Comm comm, MPI_Comm *made), \
       (port, info, root, comm, made))
 
-/* These need the barrier and nothing else. */
-#define PLAIN_COLLECTIVES(X) \
+#define RESULTLESS_COLLECTIVES(X) \
     X(Barrier, (MPI_Comm comm), (comm)) \
     X(Comm_set_info, (MPI_Comm comm, MPI_Info info), (comm, info)) \
     DATA_COLLECTIVES(X, , int, int) \
-    LARGE_DATA_COLLECTIVES(X) \
+    LARGE_DATA_COLLECTIVES(X)
+
+/* These need the barrier and nothing else. */
+#define PLAIN_COLLECTIVES(X) \
+    RESULTLESS_COLLECTIVES(X) \
     DUPLICATING_CONSTRUCTORS(X) \
     CONNECTING_CONSTRUCTORS(X)
 
@@ -157,15 +160,18 @@
     SIZED_WINDOW_CONSTRUCTORS(X, , int) \
     LARGE_WINDOW_CONSTRUCTORS(X)
 
-/* Each of these has a wrapper of its own. */
-#define SPECIAL_COLLECTIVES(X) \
+/* Each call of the next three lists has a wrapper of its own. */
+#define GROUP_CONSTRUCTOR(X) \
     X(Comm_create_group, (MPI_Comm comm, MPI_Group group, int tag, MPI_Comm *made), \
-      (comm, group, tag, made)) \
+      (comm, group, tag, made))
+
+#define DISCONNECTION(X) X(Comm_disconnect, (MPI_Comm *comm), (comm))
+
+#define JOINING_COLLECTIVES(X) \
     X(Intercomm_create, (MPI_Comm comm, int leader, MPI_Comm peers, int remote_leader, int tag, \
        MPI_Comm *made), \
       (comm, leader, peers, remote_leader, tag, made)) \
     X(Intercomm_merge, (MPI_Comm comm, int high, MPI_Comm *made), (comm, high, made)) \
-    X(Comm_disconnect, (MPI_Comm *comm), (comm)) \
     X(File_open, (MPI_Comm comm, const char *path, int mode, MPI_Info info, MPI_File *file), \
       (comm, path, mode, info, file))
 
@@ -173,7 +179,9 @@
     PLAIN_COLLECTIVES(X) \
     SUBSET_CONSTRUCTORS(X) \
     WINDOW_CONSTRUCTORS(X) \
-    SPECIAL_COLLECTIVES(X)
+    GROUP_CONSTRUCTOR(X) \
+    DISCONNECTION(X) \
+    JOINING_COLLECTIVES(X)
 /* clang-format on */
 
 #endif

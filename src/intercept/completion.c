@@ -3,26 +3,27 @@
 
 #include "mpi/completion.h"
 #include "mpi/quirks.h"
+#include "mpi/request_info.h"
 
-WRAPPER(Test)(MPI_Request *request, int *flag, MPI_Status *status)
+BODY(Test)(MPI_Request *request, int *flag, MPI_Status *status)
 {
     drive_for_test(1, request);
     return WITHOUT_HOOKS(PMPI_Test(request, flag, status));
 }
 
-WRAPPER(Testall)(int count, MPI_Request requests[], int *flag, MPI_Status statuses[])
+BODY(Testall)(int count, MPI_Request requests[], int *flag, MPI_Status statuses[])
 {
     drive_for_test(count, requests);
     return WITHOUT_HOOKS(PMPI_Testall(count, requests, flag, statuses));
 }
 
-WRAPPER(Testany)(int count, MPI_Request requests[], int *index, int *flag, MPI_Status *status)
+BODY(Testany)(int count, MPI_Request requests[], int *index, int *flag, MPI_Status *status)
 {
     drive_for_test(count, requests);
     return WITHOUT_HOOKS(PMPI_Testany(count, requests, index, flag, status));
 }
 
-WRAPPER(Testsome)
+BODY(Testsome)
 (int count, MPI_Request requests[], int *ended, int indices[], MPI_Status statuses[])
 {
     drive_for_test(count, requests);
@@ -31,6 +32,8 @@ WRAPPER(Testsome)
 
 WRAPPER(Request_free)(MPI_Request *request)
 {
+    if (request && is_watching())
+        mfi_request_note_freed(*request);
     if (request)
         mfi_detach_freed_request(*request);
     return PMPI_Request_free(request);
@@ -79,7 +82,7 @@ WRAPPER(Win_test)(MPI_Win window, int *flag)
     return PMPI_Win_test(window, flag);
 }
 
-WRAPPER(Win_wait)(MPI_Win window)
+BODY(Win_wait)(MPI_Win window)
 {
     enum need need = need_to_drive();
     if (!need)
@@ -157,13 +160,13 @@ static NOINLINE int wait_while_driving(enum need need, MPI_Request *request, MPI
     return error;
 }
 
-WRAPPER(Wait)(MPI_Request *request, MPI_Status *status)
+BODY(Wait)(MPI_Request *request, MPI_Status *status)
 {
     enum need need = need_to_drive();
     return need && request ? wait_while_driving(need, request, status) : PMPI_Wait(request, status);
 }
 
-WRAPPER(Waitany)(int count, MPI_Request requests[], int *index, MPI_Status *status)
+BODY(Waitany)(int count, MPI_Request requests[], int *index, MPI_Status *status)
 {
     enum need need = need_to_drive();
     if (!need || count < 0 || !requests || !index || !is_status(status))
@@ -183,7 +186,7 @@ WRAPPER(Waitany)(int count, MPI_Request requests[], int *index, MPI_Status *stat
     }
 }
 
-WRAPPER(Waitsome)
+BODY(Waitsome)
 (int count, MPI_Request requests[], int *ended, int indices[], MPI_Status statuses[])
 {
     enum need need = need_to_drive();
@@ -213,6 +216,8 @@ struct array {
 
 static void report(struct array *array, int index, const MPI_Status *status)
 {
+    if (is_watching())
+        mfi_request_note_ended(mfi_blocked_strike(array->requests, (size_t)index));
     if (array->statuses && array->statuses[index].MPI_ERROR == MPI_ERR_PENDING)
         array->statuses[index] = *status;
 }
@@ -278,7 +283,7 @@ static NOINLINE int wait_for_array(enum need need, int count, MPI_Request reques
     return wait_for_all(need, &array);
 }
 
-WRAPPER(Waitall)(int count, MPI_Request requests[], MPI_Status statuses[])
+BODY(Waitall)(int count, MPI_Request requests[], MPI_Status statuses[])
 {
     enum need need = need_to_drive();
     if (!need || count < 0 || !requests || !is_status(statuses))

@@ -9,6 +9,19 @@
 
 #define WRAPPER(name) int mfi_wrap_##name
 
+/* What the wrapper of a watched call goes on with. */
+#define BODY(name) int mfi_body_##name
+#define DECLARE_BODY(name, parameters, arguments) INTERNAL BODY(name) parameters;
+FOR_EACH_WATCHED_CALL(DECLARE_BODY)
+
+HOT_INLINE bool is_call_of_mpi_or_mfut(void)
+{
+    return mfi_wrappers_bypassed || is_testing_for_a_pass();
+}
+
+/* Whether blocking collectives on a valid communicator drive futures. */
+bool mfi_is_driven(MPI_Comm comm);
+
 /* What the flag of a test starts as, so that a loop ends when MPI refuses the call. The code does
  * not tell: MPICH 5 gives MPI_SUCCESS once it has run an error handler of the application's. */
 enum { UNLESS_MPI_ANSWERS = 1 };

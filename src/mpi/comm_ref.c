@@ -2,8 +2,10 @@
 
 #include "base/list.h"
 #include "base/slab.h"
+#include "mpi/comm_info.h"
 #include "mpi/completion.h"
 #include "mpi/operation.h"
+#include "progress/blocked.h"
 
 struct comm_ref {
     struct node node; /* this and the next: guarded by refs_lock */
@@ -47,6 +49,8 @@ int mfi_comm_retain(const char *call, MPI_Comm comm, struct comm_ref **ref)
         free(added);
         return mfi_fail_mpi(call, "MPI_Recv_init", error);
     }
+    if (is_watching())
+        mfi_comm_note(comm);
     spin_lock(&refs_lock);
     list_append(&refs, &added->node);
     spin_unlock(&refs_lock);

@@ -6,6 +6,7 @@
 #include "mpi/completion.h"
 #include "mpi/envelope.h"
 #include "mpi/quirks.h"
+#include "mpi/request_info.h"
 
 _Atomic size_t mfi_live_requests, mfi_further_requests;
 
@@ -23,7 +24,12 @@ struct operation {
     struct pollable pollable;
     MPI_Request request;
     MPI_Comm comm; /* this and the next two: of a send or a receive */
-    int rank, tag;
+    union {
+        struct {
+            int rank, tag;
+        };
+        _Atomic(MPI_Request) given; /* of the other forms, until it has ended: for the watchdog */
+    };
     uint8_t form;
     uint8_t test_method;
     bool cancellable;     /* and not cancelled yet */
@@ -97,6 +103,8 @@ HOT_INLINE void conclude(struct operation *operation, MPI_Status *status)
             .status = *status, .code = cancelled ? MFUT_ERR_CANCELLED : 0, .form = FORM_STATUS};
     if (unlikely(operation->request != MPI_REQUEST_NULL) && operation->form != PERSISTENT_ROUND)
         MPI_Request_free(&operation->request);
+    if (is_watching() && operation->form > RECEIVE)
+        mfi_request_note_ended(atomic_exchange(&operation->given, MPI_REQUEST_NULL));
     if (unlikely(operation->made_persistent))
         counter_add(&mfi_further_requests, -1);
 }
@@ -172,9 +180,17 @@ static void describe_operation(const struct producer *producer, struct descripti
 {
     const struct operation *operation = (const struct operation *)producer;
     description->kind = words[operation->form].kind;
-    if (operation->form <= RECEIVE)
-        mfi_describe_envelope(description, operation->form == RECEIVE ? "from" : "to",
-                              operation->rank, operation->tag, operation->comm);
+    if (operation->form <= RECEIVE) {
+        bool receives = operation->form == RECEIVE;
+        mfi_describe_envelope(description, receives ? WAIT_RECEIVE : WAIT_SEND,
+                              receives ? "from" : "to", operation->rank, operation->tag,
+                              operation->comm);
+    } else if (is_watching()) {
+        description->wait = mfi_request_wait_of(load_relaxed(&operation->given));
+        if (description->wait.kind != WAIT_UNKNOWN_REQUEST)
+            mfi_word_wait(stpcpy(description->detail, " of "), sizeof description->detail - 4,
+                          &description->wait);
+    }
 }
 
 HOT_INLINE void note_envelope(struct operation *operation, int rank, int tag, MPI_Comm comm)
@@ -294,6 +310,8 @@ HOT_INLINE int start_send(const char *call, enum form_of_operation form, const v
         error = (form == SEND ? MPI_Isend : MPI_Issend)(buf, count, type, dest, tag, comm, request);
         error = error_of_start(operation, error);
     }
+    if (is_watching() && error == MPI_SUCCESS)
+        mfi_request_note_own(*request, comm);
     if (error == MPI_SUCCESS && form == SEND && ends_at_once(operation, f))
         return 0;
     return launch(call, operation, error, f);
@@ -329,6 +347,8 @@ int mfut_irecv(void *buf, int count, MPI_Datatype type, int source, int tag, MPI
                                MPI_Recv_init(buf, count, type, source, tag, comm, request),
                                hides_errors)
             : error_of_start(operation, MPI_Irecv(buf, count, type, source, tag, comm, request));
+    if (is_watching() && error == MPI_SUCCESS)
+        mfi_request_note_own(*request, comm);
     return launch(__func__, operation, error, f);
 }
 
@@ -346,6 +366,7 @@ int mfut_from_request(MPI_Request *request, unsigned flags, mfut_future **f)
     operation->cancellable = flags & MFUT_CANCELLABLE;
     operation->test_method = (uint8_t)test_method_of_foreign_request();
     operation->request = *request;
+    store_relaxed(&operation->given, *request);
     *request = MPI_REQUEST_NULL;
     return launch(__func__, operation, MPI_SUCCESS, f);
 }
@@ -371,6 +392,7 @@ int mfut_start(MPI_Request *request, unsigned flags, mfut_future **f)
     /* Open MPI replaces the handle of a buffered send whose last round is still under way. */
     int error = mfi_start_request(request);
     operation->request = *request;
+    store_relaxed(&operation->given, *request);
     return launch(__func__, operation, error, f);
 }
 

@@ -142,8 +142,8 @@ struct queue mfi_probes = {{mfi_queue_poll, .urgency = POLL_FOR_MESSAGE}, .poll 
 static void describe_probe(const struct producer *producer, struct description *description)
 {
     const struct probe *probe = (const struct probe *)producer;
-    mfi_describe_envelope(description, probe->use->direction, probe->source, probe->tag,
-                          probe->comm);
+    mfi_describe_envelope(description, WAIT_RECEIVE, probe->use->direction, probe->source,
+                          probe->tag, probe->comm);
 }
 
 static void free_probe(struct producer *producer)

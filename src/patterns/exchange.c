@@ -154,6 +154,8 @@ static void describe_exchange(const struct producer *producer, struct descriptio
     enum stage stage = load_relaxed(&exchange->stage);
     size_t sent = load_relaxed(&exchange->sent);
     char state[56] = "";
+    char comm[COMM_WORDS];
+    description->wait = (struct peer_wait){this_call, exchange->parent, .kind = WAIT_MEETING};
     if (stage == SENDING && sent < exchange->count) {
         size_t length = (size_t)snprintf(state, sizeof state, "sending to rank %d",
                                          exchange->messages[sent].rank);
@@ -164,7 +166,7 @@ static void describe_exchange(const struct producer *producer, struct descriptio
                                       : snprintf(state + length, sizeof state - length, "..."));
     }
     (void)snprintf(description->detail, sizeof description->detail, " %zu on %s: %s",
-                   exchange->round, mfi_name_of_comm(exchange->parent),
+                   exchange->round, mfi_word_comm(comm, exchange->parent),
                    state[0]                 ? state
                    : stage == AWAITING_TURN ? "behind an earlier one"
                                             : "waiting for other ranks");

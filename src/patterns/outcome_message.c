@@ -8,6 +8,7 @@
 #include "mpi/envelope.h"
 #include "mpi/operation.h"
 #include "mpi/probe.h"
+#include "mpi/request_info.h"
 #include "patterns/pattern.h"
 
 /* A message is the value's bytes, or a failure's text, and then this. */
@@ -97,6 +98,8 @@ static void post(struct outcome_send *send)
                           send->dest, send->tag, send->comm, &send->request);
     bytes_done(&bytes);
     error = error_of_call(error, send->request == MPI_REQUEST_NULL);
+    if (error == MPI_SUCCESS && is_watching())
+        mfi_request_note_own(send->request, send->comm);
     if (error == MPI_SUCCESS)
         return;
     send->request = MPI_REQUEST_NULL;
@@ -200,7 +203,8 @@ static bool poll_send(struct pattern *pattern)
 static void describe_send(const struct producer *producer, struct description *description)
 {
     const struct outcome_send *send = (const struct outcome_send *)producer;
-    mfi_describe_envelope(description, "of a future to", send->dest, send->tag, send->comm);
+    mfi_describe_envelope(description, WAIT_SEND, "of a future to", send->dest, send->tag,
+                          send->comm);
 }
 
 static void free_send(struct producer *producer)

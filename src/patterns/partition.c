@@ -51,6 +51,7 @@ static bool poll_partition(struct pattern *pattern)
 
 static void describe_partition(const struct producer *producer, struct description *description)
 {
+    description->wait.kind = WAIT_UNKNOWN_REQUEST;
     (void)snprintf(description->detail, sizeof description->detail, " %d of a persistent request",
                    ((const struct partition *)producer)->number);
 }

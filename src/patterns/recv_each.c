@@ -35,7 +35,8 @@ static bool poll_each(struct pattern *pattern)
 static void describe_each(const struct producer *producer, struct description *description)
 {
     const struct reader *reader = &((const struct recv_each *)producer)->reader;
-    mfi_describe_envelope(description, "from", reader->source, reader->tag, reader->comm);
+    mfi_describe_envelope(description, WAIT_RECEIVE, "from", reader->source, reader->tag,
+                          reader->comm);
 }
 
 static void free_each(struct producer *producer)

@@ -1,7 +1,9 @@
 /* One future for an array of MPI requests. */
 #include "base/options.h"
 #include "mpi/completion.h"
+#include "mpi/envelope.h"
 #include "mpi/operation.h"
+#include "mpi/request_info.h"
 #include "patterns/pattern.h"
 
 #include <stdio.h>
@@ -20,7 +22,8 @@ struct request_set {
     int found, handled; /* of `indices` and `statuses`, which are from the last test */
     bool is_round;      /* the requests are persistent, and stay the program's */
     bool cancellable, cancel_sent;
-    uint8_t test_method; /* TEST_PLAIN for array calls */
+    uint8_t test_method;         /* TEST_PLAIN for array calls */
+    _Atomic(MPI_Request) *given; /* NULL, or a copy of `requests` for the watchdog */
     int indices[SLICE];
     MPI_Status statuses[SLICE]; /* empty while unused: MPI fills in little of a send's */
     MPI_Request requests[];     /* null once handled */
@@ -57,6 +60,8 @@ static struct request_set *allocate(int count)
 static void recycle(struct producer *producer)
 {
     struct request_set *set = container_of(producer, struct request_set, pattern.pollable.producer);
+    if (unlikely(set->given))
+        free(set->given);
     if (set->capacity <= LARGEST_SPARE) {
         spin_lock(&spare_lock);
         struct request_set *evicted = spare_count == MOST_SPARE ? spare[0] : NULL;
@@ -82,6 +87,8 @@ HOT_INLINE void handle(struct request_set *set, int index, MPI_Status *status)
     if (!set->is_round && unlikely(set->requests[index] != MPI_REQUEST_NULL)) /* a persistent one */
         MPI_Request_free(&set->requests[index]);
     set->requests[index] = MPI_REQUEST_NULL;
+    if (unlikely(set->given))
+        mfi_request_note_ended(atomic_exchange(&set->given[index], MPI_REQUEST_NULL));
     store_relaxed(&set->pending, load_relaxed(&set->pending) - 1);
     if (unlikely(status->MPI_ERROR != MPI_SUCCESS)) {
         note_failure(set, index, status);
@@ -208,15 +215,49 @@ static bool poll_set(struct pattern *pattern)
     return true;
 }
 
+static bool next_wait(const struct producer *producer, size_t *index, struct peer_wait *wait)
+{
+    const struct request_set *set = (const struct request_set *)producer;
+    while (*index < (size_t)set->count) {
+        MPI_Request request = load_relaxed(&set->given[(*index)++]);
+        if (request != MPI_REQUEST_NULL) {
+            *wait = mfi_request_wait_of(request);
+            return true;
+        }
+    }
+    return false;
+}
+
 static void describe_set(const struct producer *producer, struct description *description)
 {
     const struct request_set *set = (const struct request_set *)producer;
+    size_t first = set->given ? 0 : (size_t)load_relaxed(&set->first_pending) + 1;
+    struct peer_wait wait = {.kind = WAIT_UNKNOWN_REQUEST};
     description->kind = set->is_round ? "round of persistent requests" : "set of MPI requests";
-    description->hint = "MPI does not tell a request's peer and tag: look for that index in the "
-                        "array that the program gave";
-    (void)snprintf(description->detail, sizeof description->detail,
-                   ", %d of %d pending, the first at index %d", load_relaxed(&set->pending),
-                   set->count, load_relaxed(&set->first_pending));
+    description->wait = wait;
+    description->next_wait = set->given ? next_wait : NULL;
+    if (set->given && !next_wait(producer, &first, &wait))
+        first = 1;
+    int length = snprintf(description->detail, sizeof description->detail,
+                          ", %d of %d pending, the first at index %d", load_relaxed(&set->pending),
+                          set->count, (int)first - 1);
+    if (wait.kind == WAIT_UNKNOWN_REQUEST)
+        description->hint = "MPI does not tell a request's peer and tag: look for that index in "
+                            "the array that the program gave";
+    else
+        mfi_word_wait(stpcpy(description->detail + length, ": "),
+                      sizeof description->detail - (size_t)length - 2, &wait);
+}
+
+/* With no memory, the requests stay unknown. */
+static COLD void keep_for_watchdog(struct request_set *set)
+{
+    set->given = heap_alloc_array(0, (size_t)set->count, sizeof *set->given);
+    for (int i = 0; i < set->count; i++)
+        if (set->given)
+            atomic_init(&set->given[i], set->requests[i]);
+        else
+            mfi_request_note_ended(set->requests[i]);
 }
 
 /* Where MPI hides an error from an array call, or takes it to a fatal handler that the request's
@@ -252,6 +293,7 @@ HOT_INLINE int make_set(const char *call, int count, const MPI_Request requests[
         return fail_nomem(call);
     }
     set->count = count;
+    set->given = NULL;
     set->slice = set->found = set->handled = 0;
     set->is_round = is_round;
     set->cancellable = flags & MFUT_CANCELLABLE;
@@ -272,6 +314,8 @@ HOT_INLINE void start_set(struct request_set *set, MPI_Request requests[], int s
         if (!set->is_round)
             requests[i] = MPI_REQUEST_NULL;
     }
+    if (is_watching())
+        keep_for_watchdog(set);
     set->each = each;
     set->arg = arg;
     store_relaxed(&set->pending, pending);

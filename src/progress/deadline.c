@@ -21,6 +21,7 @@ static struct deadline *deadline_of(struct producer *producer)
 
 static void describe_deadline(const struct producer *producer, struct description *description)
 {
+    description->wait.kind = WAIT_TIME;
     (void)snprintf(description->detail, sizeof description->detail, " of %g seconds",
                    ((const struct deadline *)producer)->seconds);
 }

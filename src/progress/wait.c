@@ -3,6 +3,7 @@
 #include "base/options.h"
 #include "compose/pending_work.h"
 #include "future/read.h"
+#include "progress/blocked.h"
 #include "progress/idle.h"
 #include "progress/progress.h"
 
@@ -273,6 +274,16 @@ static int block_on(struct waiting *waiting, struct waker *wakers)
     return code;
 }
 
+static NOINLINE int block_watched(struct waiting *waiting, struct waker *wakers)
+{
+    struct blocked call = {waiting->call, .futures = waiting->futures, .count = waiting->count,
+                           .drives = may_run_callbacks(), .is_timed = waiting->deadline != NEVER};
+    mfi_blocked_enter(&call);
+    int code = block_on(waiting, wakers);
+    mfi_blocked_leave(&call);
+    return code;
+}
+
 static int wait_slowly(struct waiting *waiting)
 {
     enum { ON_STACK = 4 };
@@ -284,7 +295,7 @@ static int wait_slowly(struct waiting *waiting)
         waiting->count <= ON_STACK ? few : heap_alloc_array(0, waiting->count, sizeof *wakers);
     if (!wakers)
         return fail_nomem(waiting->call);
-    code = block_on(waiting, wakers);
+    code = is_watching() ? block_watched(waiting, wakers) : block_on(waiting, wakers);
     if (wakers != few)
         free(wakers);
     return code;

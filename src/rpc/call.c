@@ -1,5 +1,7 @@
 #include "rpc/call.h"
 
+#include "mpi/envelope.h"
+
 #include <stdio.h>
 
 enum { FEW_CALLS = 256 };
@@ -167,15 +169,17 @@ static void describe_call(const struct producer *producer, struct description *d
 {
     const struct reply_producer *work = (const struct reply_producer *)producer;
     description->category = "call";
-    description->hint = "a callee answers only while it drives progress. One that has printed no "
-                        "report may be computing, or blocked in a collective without the "
-                        "progress thread";
+    description->wait = (struct peer_wait){NULL, load_relaxed(&work->rpc->watched_comm), work->rank,
+                                           .kind = WAIT_CALLEE};
+    description->hint = "a callee answers only while it drives progress. It may be computing, or "
+                        "blocked in a collective without the progress thread";
+    char callee[RANK_WORDS];
+    mfi_word_rank(callee, work->rank, description->wait.comm);
     if (work->function[0])
-        (void)snprintf(description->detail, sizeof description->detail, " of \"%.*s\" on rank %d",
-                       SHORT_NAME - 1, work->function, work->rank);
+        (void)snprintf(description->detail, sizeof description->detail, " of \"%.*s\" on %s",
+                       SHORT_NAME - 1, work->function, callee);
     else
-        (void)snprintf(description->detail, sizeof description->detail, " from rank %d",
-                       work->rank);
+        (void)snprintf(description->detail, sizeof description->detail, " from %s", callee);
 }
 
 const struct producer_type mfi_call_type = {cancel_call, mfi_producer_free, .kind = "remote call",

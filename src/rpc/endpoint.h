@@ -11,6 +11,7 @@
 /* What the ranks told each other at the start. The lists are NULL if there was nothing to tell. */
 struct roster {
     int rank, size;
+    MPI_Comm given_comm; /* only for the watchdog: the program may have freed it */
     double timeout;
     struct limits limits, *all_limits;
     size_t post_budget; /* 0 for the usual */
@@ -127,6 +128,7 @@ struct mfut_rpc {
     mfut_rpc *next_endpoint;
     atomic_bool locked;
     _Atomic(enum endpoint_state) state; /* may be peeked at */
+    _Atomic(MPI_Comm) watched_comm;     /* the roster's, for replies that outlast an opening */
 
     /* From here on, all is zero when the endpoint opens. */
     struct channel channel;

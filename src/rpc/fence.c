@@ -10,6 +10,7 @@
 struct fence {
     struct producer producer;
     struct node node;
+    MPI_Comm comm;
     atomic_int lacks, lack_count;
     _Atomic size_t posts_made, posts_handled;
 };
@@ -35,6 +36,7 @@ static void describe_fence(const struct producer *producer, struct description *
     (void)snprintf(description->detail, sizeof description->detail,
                    "%s; %zu posts made, %zu handled", who, load_relaxed(&fence->posts_made),
                    load_relaxed(&fence->posts_handled));
+    description->wait = (struct peer_wait){"mfut_rpc_fence", fence->comm, .kind = WAIT_MEETING};
     description->hint =
         "every rank has to call mfut_rpc_fence and drive progress. A fence also waits "
         "for all earlier calls, and for the callbacks of their replies";
@@ -163,7 +165,10 @@ static int add_fence(const char *call, mfut_rpc *rpc, mfut_future **handle)
     struct fence *fence = producer_create(&type, FLAG_WATCHER_SPARE);
     if (!fence)
         return fail_nomem(call);
-    *fence = (struct fence){fence->producer, .lacks = -1, .lack_count = -1,
+    *fence = (struct fence){fence->producer,
+                            .comm = rpc->roster.given_comm,
+                            .lacks = -1,
+                            .lack_count = -1,
                             .posts_made = rpc->stats.posts_made + mfi_posting_open_items(rpc),
                             .posts_handled = rpc->stats.posts_handled};
     list_append(&rpc->fences.pending, &fence->node);

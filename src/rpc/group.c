@@ -1,5 +1,7 @@
 /* The collective calls: creating, starting and shutting down a group over MPI. */
 #include "base/options.h"
+#include "mpi/comm_info.h"
+#include "progress/blocked.h"
 #include "rpc/collective.h"
 #include "rpc/lifecycle.h"
 #include "rpc/mailbox_check.h"
@@ -193,6 +195,9 @@ static int duplicate(MPI_Comm comm, struct bootstrap *bootstrap)
     if (code)
         return code;
     MPI_Comm_set_errhandler(bootstrap->comm, MPI_ERRORS_RETURN);
+    bootstrap->roster.given_comm = comm;
+    if (is_watching())
+        mfi_comm_note(comm);
     MPI_Comm_rank(bootstrap->comm, &bootstrap->roster.rank);
     MPI_Comm_size(bootstrap->comm, &bootstrap->roster.size);
     return 0;
@@ -260,6 +265,17 @@ int mfut_rpc_start(mfut_rpc *rpc)
     return code;
 }
 
+struct shutdown {
+    struct producer producer;
+    MPI_Comm comm;
+};
+
+static void describe_shutdown(const struct producer *producer, struct description *description)
+{
+    description->wait = (struct peer_wait){
+        "mfut_rpc_shutdown", ((const struct shutdown *)producer)->comm, .kind = WAIT_MEETING};
+}
+
 /* Without quiet, packets may still come. They must not reach the next communicator that MPI makes,
  * so then this one keeps its context. */
 static int shut_down(const char *call, mfut_rpc *rpc, mfut_rpc_stats *last)
@@ -268,10 +284,13 @@ static int shut_down(const char *call, mfut_rpc *rpc, mfut_rpc_stats *last)
     if (code)
         return code;
     static const struct producer_type type = {.kind = "shutdown of an rpc, which needs every rank",
+                                              .describe = describe_shutdown,
                                               .dispose = mfi_producer_free};
-    mfut_future *done = future_of_type(&type);
-    if (!done)
+    struct shutdown *shutdown = producer_create(&type, FLAG_WATCHER_SPARE);
+    if (!shutdown)
         return fail_nomem(call);
+    shutdown->comm = rpc->roster.given_comm;
+    mfut_future *done = shutdown->producer.future;
     struct mpi_network *network = mpi_network_of(rpc->channel.network);
     MPI_Comm comm = network->comm;
     struct window *window = network->node.window;

@@ -190,6 +190,7 @@ static void initialize(mfut_rpc *rpc, struct network *network, const struct rost
     free(rpc->posting.slots);
     memset(&rpc->channel, 0, sizeof *rpc - offsetof(mfut_rpc, channel));
     rpc->roster = *roster;
+    store_relaxed(&rpc->watched_comm, roster->given_comm);
     rpc->is_traced = is_tracing();
     rpc->protocol.host = &mfi_rref_host;
     rpc->protocol.rank = (uint32_t)roster->rank;

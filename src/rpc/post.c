@@ -52,13 +52,16 @@ static bool append_with_key(mfut_rpc *rpc, struct post_slot *slot, const struct 
 
 struct room_producer {
     struct producer producer;
+    MPI_Comm comm;
     int rank;
 };
 
 static void describe_room(const struct producer *producer, struct description *description)
 {
+    const struct room_producer *room = (const struct room_producer *)producer;
+    description->wait = (struct peer_wait){NULL, room->comm, MPI_ANY_SOURCE, .kind = WAIT_CALLEE};
     (void)snprintf(description->detail, sizeof description->detail, " to rank %d, or to others",
-                   ((const struct room_producer *)producer)->rank);
+                   room->rank);
     description->hint = "a rank takes posts only while it drives progress; and after a fence, only "
                         "once it has posted, fenced or called mfut_rpc_resume";
 }
@@ -71,6 +74,7 @@ static int prepare_to_wait(const char *call, mfut_rpc *rpc, struct post *post)
         struct room_producer *made = producer_create(&type, 0);
         if (!made)
             return fail_nomem(call);
+        made->comm = rpc->roster.given_comm;
         made->rank = post->rank;
         rpc->posting.room = made->producer.future;
         future_publish(rpc->posting.room, NULL);

@@ -3,6 +3,7 @@
 #include "diagnostics/debug_info.h"
 #include "future/closing.h"
 #include "future/result.h"
+#include "progress/blocked.h"
 #include "rpc/answer.h"
 #include "rpc/call.h"
 
@@ -41,12 +42,42 @@ static int run_on_pool(mfut_future *result, void *arg)
     return call_handler(incoming, result);
 }
 
+/* A name costs too much for each call, so for the watchdog a handler's producer has these. */
+struct watched_handler {
+    struct producer producer;
+    int caller;
+    char function[SHORT_NAME];
+};
+FITS_IN_CELL(struct watched_handler);
+
+static void describe_handler(const struct producer *producer, struct description *description)
+{
+    const struct watched_handler *handler = (const struct watched_handler *)producer;
+    if (!load_relaxed(&producer->future->observer_index)) /* or else its name says as much */
+        (void)snprintf(description->detail, sizeof description->detail, " of \"%s\" for rank %d",
+                       handler->function, handler->caller);
+}
+
+static NOINLINE mfut_future *future_of_watched_handler(const struct incoming *incoming)
+{
+    static const struct producer_type type = {
+        .kind = "handler", .describe = describe_handler, .dispose = mfi_producer_free};
+    struct watched_handler *handler = producer_create(&type, FLAG_WATCHER_SPARE);
+    if (!handler)
+        return NULL;
+    handler->caller = incoming->call.source;
+    *stpncpy(handler->function, incoming->function->name, SHORT_NAME - 1) = '\0';
+    return handler->producer.future;
+}
+
 /* Runs the handler here and now, as the function of a new future. */
 HOT_INLINE int run_as_callback(struct incoming *incoming)
 {
     static const struct producer_type type = {.kind = "handler", .dispose = mfi_producer_free};
     int code = check_running("a handler");
-    mfut_future *result = code ? NULL : future_of_type(&type);
+    mfut_future *result = code            ? NULL
+                          : is_watching() ? future_of_watched_handler(incoming)
+                                          : future_of_type(&type);
     if (unlikely(!result))
         return code ? code : fail_nomem("a handler");
     struct dispatch_frame frame;

@@ -221,6 +221,7 @@ static int add_user(struct settings *settings)
         code = prepare_mpi();
     if (!code)
         code = mfi_blame_environment(mfi_read_environment(settings));
+    settings->diagnostics.thread_level = thread_level;
     if (!code && users == 0)
         code = mfi_blame_environment(mfi_diagnostics_start(&settings->diagnostics));
     if (code)
@@ -260,7 +261,7 @@ static int bind_calls(struct settings *settings)
         mfi_read_switch("mfut_init", "MFUT_INTERCEPT", &settings->binds_calls));
     if (code || !started || !settings->binds_calls)
         return code;
-    return mfi_bind_calls(&settings->calls_are_bound);
+    return mfi_bind_calls(mfi_environment_wants_watchdog(), &settings->calls_are_bound);
 }
 
 int mfut_init(const mfut_options *options)

@@ -147,6 +147,21 @@ static int read_time(const char *variable, double *seconds)
                   "0 or off");
 }
 
+bool mfi_environment_wants_watchdog(void)
+{
+    return !turns_off(value_of("MFUT_WATCHDOG"));
+}
+
+static int read_watchdog(struct settings *settings)
+{
+    struct text prefix = value_of("MFUT_WATCHDOG_FILE");
+    settings->diagnostics.state = prefix.start;
+    settings->diagnostics.state_length = turns_off(prefix) ? 0 : prefix.length;
+    if (!turns_off(prefix) && value_of("MFUT_WATCHDOG").length == 0)
+        return refuse("mfut_init", "MFUT_WATCHDOG", "a time, since MFUT_WATCHDOG_FILE is set");
+    return read_time("MFUT_WATCHDOG", &settings->diagnostics.watchdog);
+}
+
 static int read_trace(struct settings *settings)
 {
     size_t mebibytes = DEFAULT_TRACE_MEBIBYTES;
@@ -176,7 +191,7 @@ int mfi_read_environment(struct settings *settings)
     if (!code)
         code = read_wait(settings);
     if (!code)
-        code = read_time("MFUT_WATCHDOG", &settings->diagnostics.watchdog);
+        code = read_watchdog(settings);
     if (!code)
         code = read_trace(settings);
     return code ? code : mfi_read_count("mfut_init", "MFUT_MAX_INFLIGHT", &(size_t){0});

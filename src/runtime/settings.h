@@ -16,6 +16,9 @@ struct settings {
 int mfi_read_init_options(const mfut_options *options, struct settings *settings);
 int mfi_read_environment(struct settings *settings);
 
+/* For binding, which comes before the environment is read. */
+bool mfi_environment_wants_watchdog(void);
+
 /* Gives `code`, and unless that is 0 prints the last error. Whoever set a variable may have no
  * other way to learn of it, as a program need not check mfut_init. */
 int mfi_blame_environment(int code);

@@ -11,6 +11,7 @@ tests_diagnostics_reports_SOURCES = \
 	tests/diagnostics/reports.c \
 	tests/diagnostics/reports.h \
 	tests/diagnostics/settings.c \
+	tests/diagnostics/stalls.c \
 	tests/diagnostics/unseen.c \
 	tests/diagnostics/watchdog.c
 if WITH_RPC

@@ -135,6 +135,7 @@ static void set_up(void)
     while (mfut_finalize() == 0) /* after a test that failed */
         continue;
     unsetenv("MFUT_WATCHDOG");
+    unsetenv("MFUT_WATCHDOG_FILE");
     unsetenv("MFUT_TRACE");
     ck_assert_ptr_nonnull(mkdtemp(strcpy(folder, P_tmpdir "/mfut-reports-XXXXXX")));
     snprintf(stderr_path, sizeof stderr_path, "%s/stderr", folder);
@@ -164,6 +165,7 @@ void add_tests(TCase *tests)
     tcase_add_checked_fixture(tests, set_up, tear_down);
     add_dump_tests(tests);
     add_watchdog_tests(tests);
+    add_stall_tests(tests);
     add_unseen_tests(tests);
     add_settings_tests(tests);
 #ifndef WITHOUT_RPC

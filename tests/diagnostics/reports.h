@@ -13,6 +13,7 @@ void add_device_tests(TCase *tests);
 void add_dump_tests(TCase *tests);
 void add_rpc_tests(TCase *tests);
 void add_settings_tests(TCase *tests);
+void add_stall_tests(TCase *tests);
 void add_unseen_tests(TCase *tests);
 void add_watchdog_tests(TCase *tests);
 

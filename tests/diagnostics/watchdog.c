@@ -163,7 +163,10 @@ static void answer_from_within_a_barrier(void)
     assert_contains(text, UNDRIVEN);
     assert_contains(text, "\n- wait with mfut_wait");
     assert_contains(text, "\n- call mfut_progress");
-    assert_contains(text, "\n- set MFUT_PROGRESS=thread");
+    assert_contains(text, "\n- have every rank call mfut_drive_collectives");
+    assert_contains(text, thread_level == MPI_THREAD_MULTIPLE
+                              ? "\n- set MFUT_PROGRESS=thread"
+                              : "for MPI_THREAD_MULTIPLE, and set MFUT_PROGRESS=thread");
     ck_assert_int_eq(strstr(text, "\n- link mfut-pmpi") == NULL,
                      (mfut_driven_by() & MFUT_DRIVEN_BY_POINT_TO_POINT) != 0);
 }

@@ -1,0 +1,183 @@
+/* The entries of the wrappers that the watchdog cares about. While it runs, each notes what its
+ * thread is about to wait for. Otherwise it is a test and a jump to the wrapper's body. */
+#include "intercept/wrap.h"
+#include "mpi/comm_info.h"
+#include "mpi/request_info.h"
+
+static bool wrappers_drive(void)
+{
+    return !load_relaxed(&mfi_wrappers_idle);
+}
+
+/* NOLINTBEGIN(bugprone-macro-parentheses): the lists come with their parentheses */
+
+/* The function's body follows. */
+#define WATCHED(name, parameters, arguments)                                                       \
+    static NOINLINE int watched_##name parameters;                                                 \
+    WRAPPER(name) parameters                                                                       \
+    {                                                                                              \
+        if (is_watching() && !is_call_of_mpi_or_mfut())                                            \
+            return watched_##name arguments;                                                       \
+        return mfi_body_##name arguments;                                                          \
+    }                                                                                              \
+    static int watched_##name parameters
+
+static int leave(const struct blocked *call, int error)
+{
+    mfi_blocked_leave(call);
+    return error;
+}
+
+/* Sends, receives and probes. */
+
+static void enter_message(struct blocked *call, const char *name, MPI_Comm comm,
+                          struct peer_wait first, struct peer_wait second)
+{
+    first.call = second.call = name;
+    first.comm = second.comm = comm;
+    *call = (struct blocked){name, first, second, .drives = wrappers_drive()};
+    mfi_comm_note(comm);
+    mfi_blocked_enter(call);
+}
+
+#define SENDING(to, with) ((struct peer_wait){.rank = to, .tag = with, .kind = WAIT_SEND})
+#define RECEIVING(from, with) ((struct peer_wait){.rank = from, .tag = with, .kind = WAIT_RECEIVE})
+#define NOTHING ((struct peer_wait){.kind = WAIT_NONE})
+
+#define WATCH_MESSAGE(name, parameters, arguments, first, second)                                  \
+    WATCHED(name, parameters, arguments)                                                           \
+    {                                                                                              \
+        struct blocked call;                                                                       \
+        enter_message(&call, "MPI_" #name, comm, first, second);                                   \
+        return leave(&call, mfi_body_##name arguments);                                            \
+    }
+
+#define WATCH_SEND(...) WATCH_MESSAGE(__VA_ARGS__, SENDING(dest, tag), NOTHING)
+#define WATCH_RECEIVE(...) WATCH_MESSAGE(__VA_ARGS__, RECEIVING(source, tag), NOTHING)
+#define WATCH_BOTH(...)                                                                            \
+    WATCH_MESSAGE(__VA_ARGS__, RECEIVING(source, in_tag), SENDING(dest, out_tag))
+
+BLOCKING_SENDS(WATCH_SEND)
+BLOCKING_RECEIVES(WATCH_RECEIVE)
+BLOCKING_PROBES(WATCH_RECEIVE)
+BLOCKING_EXCHANGES(WATCH_BOTH)
+
+/* Waits and tests. MPI overwrites the handles that it completes, so these keep a copy. */
+
+enum { REQUESTS_ON_STACK = 32 };
+
+struct request_call {
+    struct blocked blocked;
+    MPI_Request few[REQUESTS_ON_STACK];
+};
+
+static void copy_requests(struct request_call *call, const char *name, int count,
+                          const MPI_Request requests[])
+{
+    size_t length = requests && count > 0 ? (size_t)count : 0;
+    MPI_Request *copy =
+        length <= REQUESTS_ON_STACK ? call->few : heap_alloc_array(0, length, sizeof(MPI_Request));
+    call->blocked = (struct blocked){name, .requests = copy, .original = requests,
+                                     .count = copy ? length : 0, .drives = wrappers_drive()};
+    if (!copy)
+        call->blocked.wait.kind = WAIT_UNKNOWN_REQUEST;
+    for (size_t i = 0; i < call->blocked.count; i++)
+        copy[i] = requests[i];
+}
+
+static int forget_requests(struct request_call *call, int error)
+{
+    const struct blocked *blocked = &call->blocked;
+    for (size_t i = 0; i < blocked->count; i++)
+        if (blocked->original[i] == MPI_REQUEST_NULL && blocked->requests[i] != MPI_REQUEST_NULL)
+            mfi_request_note_freed(blocked->requests[i]);
+    if (blocked->requests != call->few)
+        free(blocked->requests);
+    return error;
+}
+
+#define WATCH_TEST(name, parameters, arguments, count, requests)                                   \
+    WATCHED(name, parameters, arguments)                                                           \
+    {                                                                                              \
+        struct request_call call;                                                                  \
+        copy_requests(&call, "MPI_" #name, count, requests);                                       \
+        return forget_requests(&call, mfi_body_##name arguments);                                  \
+    }
+
+#define WATCH_WAIT(name, parameters, arguments, count, requests)                                   \
+    WATCHED(name, parameters, arguments)                                                           \
+    {                                                                                              \
+        struct request_call call;                                                                  \
+        copy_requests(&call, "MPI_" #name, count, requests);                                       \
+        mfi_blocked_enter(&call.blocked);                                                          \
+        return forget_requests(&call, leave(&call.blocked, mfi_body_##name arguments));            \
+    }
+
+#define WATCH_TEST_OF_ONE(...) WATCH_TEST(__VA_ARGS__, 1, request)
+#define WATCH_TEST_OF_ARRAY(...) WATCH_TEST(__VA_ARGS__, count, requests)
+#define WATCH_WAIT_FOR_ONE(...) WATCH_WAIT(__VA_ARGS__, 1, request)
+#define WATCH_WAIT_FOR_ARRAY(...) WATCH_WAIT(__VA_ARGS__, count, requests)
+
+SINGLE_TESTS(WATCH_TEST_OF_ONE)
+ARRAY_TESTS(WATCH_TEST_OF_ARRAY)
+SINGLE_WAITS(WATCH_WAIT_FOR_ONE)
+ARRAY_WAITS(WATCH_WAIT_FOR_ARRAY)
+
+/* Collectives. Each rank counts its calls on a communicator, so equal numbers are one call. */
+
+static const struct comm_info *enter_collective(struct blocked *call, const char *name,
+                                                MPI_Comm comm)
+{
+    struct comm_info *info = mfi_comm_note(comm);
+    *call = (struct blocked){name, .drives = info && mfi_is_driven(comm)};
+    if (info)
+        call->wait = (struct peer_wait){name, comm, .number = mfi_comm_count_collective(info, name),
+                                        .kind = WAIT_COLLECTIVE};
+    mfi_blocked_enter(call);
+    return info;
+}
+
+#define WATCH_COLLECTIVE_ON(name, parameters, arguments, comm)                                     \
+    WATCHED(name, parameters, arguments)                                                           \
+    {                                                                                              \
+        struct blocked call;                                                                       \
+        enter_collective(&call, "MPI_" #name, comm);                                               \
+        return leave(&call, mfi_body_##name arguments);                                            \
+    }
+
+/* A refused call leaves its result as it was, and MPICH 5 may give MPI_SUCCESS all the same. */
+#define WATCH_CONSTRUCTOR(name, parameters, arguments)                                             \
+    WATCHED(name, parameters, arguments)                                                           \
+    {                                                                                              \
+        struct blocked call;                                                                       \
+        const struct comm_info *parent = enter_collective(&call, "MPI_" #name, comm);              \
+        if (made)                                                                                  \
+            *made = MPI_COMM_NULL;                                                                 \
+        int error = leave(&call, mfi_body_##name arguments);                                       \
+        if (parent && made && error == MPI_SUCCESS)                                                \
+            mfi_comm_note_made(*made, "MPI_" #name, parent, call.wait.number);                     \
+        return error;                                                                              \
+    }
+
+/* The watchdog only names these, since it cannot tell which ranks they wait for. */
+#define WATCH_BY_NAME(name, parameters, arguments)                                                 \
+    WATCHED(name, parameters, arguments)                                                           \
+    {                                                                                              \
+        struct blocked call = {"MPI_" #name, .drives = false};                                     \
+        mfi_blocked_enter(&call);                                                                  \
+        return leave(&call, mfi_body_##name arguments);                                            \
+    }
+
+#define WATCH_COLLECTIVE(...) WATCH_COLLECTIVE_ON(__VA_ARGS__, comm)
+#define WATCH_DISCONNECT(...) WATCH_COLLECTIVE_ON(__VA_ARGS__, comm ? *comm : MPI_COMM_NULL)
+/* NOLINTEND(bugprone-macro-parentheses) */
+
+RESULTLESS_COLLECTIVES(WATCH_COLLECTIVE)
+CONNECTING_CONSTRUCTORS(WATCH_COLLECTIVE)
+WINDOW_CONSTRUCTORS(WATCH_COLLECTIVE)
+JOINING_COLLECTIVES(WATCH_COLLECTIVE)
+DUPLICATING_CONSTRUCTORS(WATCH_CONSTRUCTOR)
+SUBSET_CONSTRUCTORS(WATCH_CONSTRUCTOR)
+DISCONNECTION(WATCH_DISCONNECT)
+GROUP_CONSTRUCTOR(WATCH_BY_NAME)
+WINDOW_WAIT(WATCH_BY_NAME)
