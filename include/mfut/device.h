@@ -187,9 +187,7 @@ MFUT_API void *mfut_stream_native(mfut_stream *stream);
 
 /** Make a future that ends when a stream's work so far has finished.
  *
- * That includes the program's own kernels. It fails if any work has since the last such future. But
- * OpenCL may show the failure of the program's own command only in that command's event: give the
- * event to mfut_from_event, and its future to mfut_stream_wait. */
+ * That includes the program's own kernels. It fails if any work has since the last such future. */
 MFUT_API int mfut_stream_future(mfut_stream *stream, mfut_future **f);
 
 /* Gives 0, or a code that fails the stream's work; mfut_backend_fail adds a message. */

@@ -206,7 +206,7 @@ void mfi_keep_loaded(void)
         (void)dlerror(); /* it is the executable, and the error is not the program's */
 }
 
-static uintptr_t definition_of(const char *name)
+uintptr_t mfi_definition_of(const char *name)
 {
     return mfi_elf_follow_stub(name, (uintptr_t)dlsym(RTLD_DEFAULT, name));
 }
@@ -216,7 +216,7 @@ static uintptr_t definition_of(const char *name)
  * old symbol and filling its lazy slot can be later still, so the first request looks once more. */
 int mfi_bind_calls(bool for_watchdog, bool *reach)
 {
-    struct binding binding = {.first_wait = definition_of("MPI_Wait")};
+    struct binding binding = {.first_wait = mfi_definition_of("MPI_Wait")};
     *reach = false;
     if (!ELF_IS_SUPPORTED)
         return 0;
@@ -226,7 +226,7 @@ int mfi_bind_calls(bool for_watchdog, bool *reach)
     }
     atomic_store(&binds_for_watchdog, for_watchdog);
     /* A function that no Fortran binding or profiler defines. */
-    store_relaxed(&mpi_library, definition_of("PMPI_Query_thread"));
+    store_relaxed(&mpi_library, mfi_definition_of("PMPI_Query_thread"));
     bool had_memory = mfi_elf_for_each_object(is_mpi_library, read_exports, &binding);
     if (had_memory && !binding.found_mpi) /* it is linked statically */
         return 0;
@@ -249,6 +249,11 @@ void mfi_bind_again(void)
 {
     if (atomic_load(&is_bound))
         mfi_elf_for_each_object(has_stale_slot, bind_object, &(struct binding){0});
+}
+
+bool mfi_calls_are_bound(void)
+{
+    return atomic_load(&is_bound);
 }
 
 void mfi_note_forwarders(int (*wait)(MPI_Request *, MPI_Status *))

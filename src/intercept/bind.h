@@ -17,6 +17,11 @@ void mfi_bind_again(void);
 /* Makes the object that contains mfut outlast a dlclose, since MPI calls into it until the end. */
 void mfi_keep_loaded(void);
 
+/* Where calls of the function with that name arrive, or 0. */
+uintptr_t mfi_definition_of(const char *name);
+
+bool mfi_calls_are_bound(void);
+
 /* Whether they reach the wrappers through mfut-pmpi. */
 bool mfi_calls_are_forwarded(void);
 

@@ -365,6 +365,29 @@ START_TEST(command_that_has_failed_already_is_reported_through_its_event)
 }
 END_TEST
 
+/* The same with no help from the program, on its own queue and on the library's, and with good
+ * commands after the failure. */
+START_TEST(command_that_has_failed_already_fails_later_reads_and_the_stream)
+{
+    mfut_stream *stream = _i ? adopt(queue) : new_stream(device_named("opencl"));
+    mfut_tensor *t = finished_ramp(mfut_stream_device(stream));
+    cl_mem scratch = clCreateBuffer(context_of(stream), CL_MEM_READ_WRITE, BYTES, NULL, NULL);
+    struct command zeros = enqueue_zeros(stream, t);
+    trigger(zeros, -5);
+    forget(zeros);
+    for (int i = 0; i < 3; i++)
+        assert_ok(clEnqueueFillBuffer(mfut_stream_native(stream), scratch, &(float){1},
+                                      sizeof(float), 0, BYTES, 0, NULL, NULL));
+    assert_ok(clFinish(mfut_stream_native(stream)));
+    assert_fails(finish(start_read(t, stream)), MFUT_ERR_DEVICE, "OpenCL status");
+    assert_code(synchronize(stream), MFUT_ERR_DEVICE);
+    assert_usable(stream);
+    clReleaseMemObject(scratch);
+    mfut_tensor_release(t);
+    mfut_stream_release(stream);
+}
+END_TEST
+
 static void set_up(void)
 {
     cl_command_queue usual = mfut_stream_native(current_stream(device_named("opencl")));
@@ -394,4 +417,7 @@ void add_tests(TCase *tests)
     tcase_add_test(tests, failed_command_fails_the_reads_behind_it_and_the_stream);
     tcase_add_test(tests, failed_command_fails_a_stream_that_waited_for_it);
     tcase_add_test(tests, command_that_has_failed_already_is_reported_through_its_event);
+    if (!getenv("MFUT_INTERCEPT"))
+        tcase_add_loop_test(tests, command_that_has_failed_already_fails_later_reads_and_the_stream,
+                            0, 2);
 }

@@ -19,7 +19,10 @@ libmfut_device_la_SOURCES += src/device/backends/cpu.c src/device/backends/cpu_k
 
 BUILT_SOURCES =
 if WITH_OPENCL
-libmfut_device_la_SOURCES += src/device/backends/opencl.c
+libmfut_device_la_SOURCES += \
+	src/device/backends/opencl.c \
+	src/device/backends/opencl_watch.c \
+	src/device/backends/opencl_watch.h
 BUILT_SOURCES += src/device/backends/kernels_cl.inc
 endif
 if WITH_CUDA

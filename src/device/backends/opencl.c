@@ -4,12 +4,10 @@
  * OpenCL leaves it to the driver what a queue does once a command has ended with a negative status.
  * PoCL terminates the commands that are behind it at that moment, and then forgets the failure. So
  * every command of this backend has a cl_event, and the next recorded event answers for them all.
- * A command of the program's that fails with nothing behind it shows only in its own cl_event. */
+ * It answers for a failed command of the program's too, which opencl_watch.h finds. */
+#include "device/backends/opencl_watch.h"
 #include "device/device.h"
 #include "device/operators.h"
-
-#define CL_TARGET_OPENCL_VERSION 120
-#include <CL/cl.h>
 
 static const unsigned char source[] = {
 #include "kernels_cl.inc"
@@ -167,15 +165,6 @@ static int check_memory(void *device, void *memory, size_t size)
 
 /* Commands and events */
 
-/* An event that cannot be queried counts as failed. */
-static cl_int status_of(cl_event event)
-{
-    cl_int status = CL_COMPLETE;
-    cl_int error =
-        clGetEventInfo(event, CL_EVENT_COMMAND_EXECUTION_STATUS, sizeof status, &status, NULL);
-    return error == CL_SUCCESS ? status : error;
-}
-
 static struct command *new_command(cl_command_queue queue, bool is_last)
 {
     struct command *command = malloc(sizeof *command);
@@ -258,10 +247,17 @@ static int record_event(void *device, void *stream, void **event)
     int code = mark_end(opencl, stream);
     if (!code)
         code = CHECK(clFlush, stream);
-    if (code)
-        return code;
+    struct command *failed = code ? NULL : new_command(stream, false);
+    if (!failed)
+        return code ? code : MFUT_ERR_NOMEM;
     clSetEventCallback(opencl->unrecorded->event, CL_COMPLETE, wake, NULL);
-    *event = take_unrecorded(opencl, stream);
+    struct command *newest = take_unrecorded(opencl, stream);
+    *failed = (struct command){newest->next, stream, .event = mfi_opencl_take_failure(stream)};
+    if (failed->event)
+        newest->next = failed;
+    else
+        free(failed);
+    *event = newest;
     return 0;
 }
 
@@ -315,13 +311,23 @@ static void destroy_event(void *device, void *event)
 
 /* Streams */
 
+/* Takes over a reference to the queue. */
+static int add_queue(struct opencl *opencl, cl_command_queue queue)
+{
+    if (!mfi_opencl_watch(queue, opencl->id)) {
+        clReleaseCommandQueue(queue);
+        return MFUT_ERR_NOMEM;
+    }
+    opencl->queues++;
+    return 0;
+}
+
 static int create_stream(void *device, void **stream)
 {
     struct opencl *opencl = device;
     cl_int error = CL_SUCCESS;
     *stream = clCreateCommandQueue(opencl->context, opencl->id, 0, &error);
-    opencl->queues += error == CL_SUCCESS;
-    return check("clCreateCommandQueue", error);
+    return error == CL_SUCCESS ? add_queue(opencl, *stream) : check("clCreateCommandQueue", error);
 }
 
 /* A sub-device has the index of the device that it is part of. Gives -1 for an unknown one. */
@@ -364,16 +370,15 @@ static int locate_stream(void *stream, int *index, void **device)
 
 static int attach_stream(void *device, void *stream)
 {
-    struct opencl *opencl = device;
     int code = CHECK(clRetainCommandQueue, stream);
-    opencl->queues += !code;
-    return code;
+    return code ? code : add_queue(device, stream);
 }
 
 /* For created and attached queues alike. */
 static void release_stream(void *device, void *stream)
 {
     struct opencl *opencl = device;
+    mfi_opencl_unwatch(stream);
     release_commands(opencl, take_unrecorded(opencl, stream));
     if (--opencl->queues == 0) {
         release_commands(NULL, opencl->terminated);
