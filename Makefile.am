@@ -80,8 +80,9 @@ TEST_LOG_COMPILER = $(srcdir)/tests/support/unless-skipped
 LOG_COMPILER = $(TEST_LOG_COMPILER) $(srcdir)/tests/support/run-suite
 LOG_DRIVER = env AM_TAP_AWK='$(AWK)' $(SHELL) $(srcdir)/build-aux/tap-driver.sh --ignore-exit
 TEST_LOG_DRIVER = $(LOG_DRIVER)
-AM_TESTS_ENVIRONMENT = export AWK='$(AWK)' CC='$(CC)' COMMON_CFLAGS='$(COMMON_CFLAGS)' \
-	MODULES='$(MODULES)' MPI_CPPFLAGS='$(MPI_CPPFLAGS)' VERSION='$(VERSION)';
+AM_TESTS_ENVIRONMENT = export AWK='$(AWK)' CC='$(CC)' CXX='$(CXX)' CXX_NEWEST='$(CXX_NEWEST)' \
+	COMMON_CFLAGS='$(COMMON_CFLAGS)' MODULES='$(MODULES)' \
+	MPI_CPPFLAGS='$(MPI_CPPFLAGS)' VERSION='$(VERSION)';
 EXTRA_DIST += tests/support/checks.sh tests/support/leaks.supp tests/support/run-suite \
 	tests/support/tap.sh tests/support/tap.test tests/support/unless-skipped
 TESTS += tests/support/tap.test

@@ -12,6 +12,7 @@ dnl This may choose the C compiler, so it comes first.
 MFUT_MPI_WRAPPER
 
 AC_PROG_CC
+MFUT_CXX_COMPILER
 MFUT_FORTRAN_COMPILER
 AC_PROG_AWK
 AM_PROG_AR
@@ -65,4 +66,5 @@ AC_MSG_NOTICE([$PACKAGE_STRING is configured:
     cuda        $summary_cuda
   mfut-fortran  $summary_fortran
   mfut-explain  $summary_explain
+  C++ tests     $summary_cxx
   Check         $have_check])
