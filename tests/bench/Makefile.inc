@@ -56,15 +56,27 @@ EXTRA_DIST += tests/bench/instructions.sh
 BENCH_BINARIES += tests/bench/instructions$(EXEEXT)
 tests_bench_instructions_LDADD = $(MFUT_LIBS)
 
-# Automake never hears of C++, so that configure does not ask for a compiler.
-BENCH_CXX = $${CXX:-c++}
+EXTRA_PROGRAMS += tests/bench/cxx
+if WITH_CXX
+BENCH_BINARIES += tests/bench/cxx$(EXEEXT)
+endif
+BENCH_CXX_CHAIN = tests/bench/cxx_chain.cpp tests/bench/cxx_chain.h
+tests_bench_cxx_SOURCES = \
+	$(BENCH_METHOD) \
+	$(BENCH_CXX_CHAIN) \
+	tests/bench/cxx.c \
+	tests/bench/local.c \
+	tests/bench/resident.c
+tests_bench_cxx_CXXFLAGS = -std=c++17 $(BENCH_CXXFLAGS) $(AM_CXXFLAGS)
+tests_bench_cxx_LDADD = $(MFUT_LIBS)
+
 BENCH_CXXFLAGS = -O2 -DNDEBUG -pthread -Wall -Wextra
 
 # Without a compiler there is no module, and its row says so.
 tests/bench/std_future.so: tests/bench/std_future.cpp tests/bench/handoff.h
 	@$(MKDIR_P) tests/bench
-	$(AM_V_GEN)if $(BENCH_CXX) --version >/dev/null 2>&1; then \
-	    $(BENCH_CXX) $(BENCH_CXXFLAGS) -shared -fPIC -o $@ $(srcdir)/tests/bench/std_future.cpp; \
+	$(AM_V_GEN)if $(CXX) --version >/dev/null 2>&1; then \
+	    $(CXX) $(BENCH_CXXFLAGS) -shared -fPIC -o $@ $(srcdir)/tests/bench/std_future.cpp; \
 	fi
 
 # `make bench ROWS=chain` runs only the rows that have that text in their name.
@@ -100,6 +112,9 @@ bench: bench-needs $(lib_LTLIBRARIES) $(BENCH_BINARIES) tests/bench/std_future.s
 	@tests/support/launch --bind 2 tests/bench/bench wrappers '$(ROWS)'
 	@tests/support/launch --bind 2 tests/bench/bench wrappers-multiple '$(ROWS)'
 	@tests/support/launch --bind 2 tests/bench/bench progress '$(ROWS)'
+if WITH_CXX
+	@tests/support/launch --bind 1 tests/bench/cxx '$(ROWS)'
+endif
 if WITH_OPENCL
 	@tests/support/launch 2 tests/bench/device '$(ROWS)'
 	@tests/support/launch 2 tests/bench/own_queue '$(ROWS)'

@@ -16,9 +16,11 @@ EXTRA_LTLIBRARIES = tests/bench/peers/libcompare.la
 tests_bench_peers_libcompare_la_SOURCES = \
 	$(BENCH_METHOD) \
 	$(BENCH_MAIN_ROWS) \
+	$(BENCH_CXX_CHAIN) \
 	tests/bench/peers/compare.c \
 	tests/bench/peers/peer.h
 tests_bench_peers_libcompare_la_CFLAGS = $(AM_CFLAGS) -fno-semantic-interposition
+tests_bench_peers_libcompare_la_CXXFLAGS = $(tests_bench_cxx_CXXFLAGS) -fno-semantic-interposition
 tests_bench_peers_libcompare_la_LDFLAGS = \
 	-shared -avoid-version -rpath $(abs_builddir)/tests/bench/peers $(KEEP_LIBS_LDFLAGS)
 tests_bench_peers_libcompare_la_LIBADD = libmfut-rpc.la $(MFUT_LIBS) -ldl
@@ -41,11 +43,11 @@ tests/bench/peers/prefixes.txt: tests/bench/peers/libcompare.la always-check-pre
 
 tests/bench/peers/hpx: tests/bench/peers/hpx.cpp $(PEER_INPUTS)
 	$(AM_V_GEN)prefix='$(HPX_PREFIX)'; \
-	$(BENCH_CXX) -std=c++17 -o $@ $(srcdir)/$@.cpp $(PEER_FLAGS) -lhpx_core
+	$(CXX) -std=c++17 -o $@ $(srcdir)/$@.cpp $(PEER_FLAGS) -lhpx_core
 
 tests/bench/peers/torch: tests/bench/peers/torch.cpp $(PEER_INPUTS)
 	$(AM_V_GEN)prefix='$(TORCH_PREFIX)'; \
-	$(BENCH_CXX) -std=c++20 -o $@ $(srcdir)/$@.cpp $(PEER_FLAGS) -ltorch_cpu -lc10 \
+	$(CXX) -std=c++20 -o $@ $(srcdir)/$@.cpp $(PEER_FLAGS) -ltorch_cpu -lc10 \
 	    -isystem "$$prefix/include/torch/csrc/api/include"
 
 .PHONY: always-check-prefixes bench-peers

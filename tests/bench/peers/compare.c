@@ -1,6 +1,7 @@
 /* Runs rows of the benchmark on mfut and on a peer, in turns, in the peer's process. So both meet
  * the same baseline, the same allocator and the same state of the machine. */
 #include "../bench.h"
+#include "../cxx_chain.h"
 #include "peer.h"
 
 #include <dlfcn.h>
@@ -60,6 +61,21 @@ static void rivals_chains(int items)
         rival.chain(LINKS);
 }
 
+static void cxx_chains(int items)
+{
+    for (int done = 0; done < items; done += LINKS)
+        check_answer(cxx_chain_with_a_word(LINKS, 1), LINKS);
+}
+
+/* The peers' links are C++ lambdas too. */
+static void compare_cxx_chains(void)
+{
+    struct row row = local_rows[CHAIN_ROW];
+    row.name = "a C++ then in a 1,000-link chain";
+    row.work = cxx_chains;
+    compare_row(row, rivals_chains);
+}
+
 static void rivals_collections(int items)
 {
     for (int done = 0; done < items; done += INPUTS)
@@ -73,6 +89,7 @@ void compare_futures(const struct peer *peer, const char *filter)
     compare_memory();
     compare_row(local_rows[PROMISE_ROW], rival.promises);
     compare_row(local_rows[CHAIN_ROW], rivals_chains);
+    compare_cxx_chains();
     compare_row(local_rows[COLLECTION_ROW], rivals_collections);
     end_section();
 }
