@@ -22,6 +22,7 @@ static void copy_call(const struct blocked *call, bool on_main_thread, void *arg
             return;
         calls->count--;
     }
+    calls->awaits_all |= call->awaits_all;
     if (call->wait.kind != WAIT_NONE)
         add_item(calls, (struct awaited_item){NULL, call->wait, MPI_REQUEST_NULL});
     for (size_t i = 0; call->requests && i < call->count; i++)
@@ -45,7 +46,7 @@ static void copy_call(const struct blocked *call, bool on_main_thread, void *arg
 void mfi_calls_copy(struct calls_seen *calls)
 {
     calls->count = calls->item_count = 0;
-    calls->is_cut = false;
+    calls->is_cut = calls->awaits_all = false;
     mfi_blocked_visit(copy_call, calls);
     for (struct awaited_item *item = calls->items; item < calls->items + calls->item_count;
          item++) {

@@ -21,7 +21,8 @@ struct call_seen {
 
 struct calls_seen {
     size_t count, item_count;
-    bool is_cut; /* there were more calls or items */
+    bool awaits_all; /* of one of the calls */
+    bool is_cut;     /* there were more calls or items */
     struct call_seen of[MOST_CALLS];
     struct awaited_item items[MOST_AWAITED];
 };

@@ -291,7 +291,8 @@ static void put_waits(struct writer *writer, const struct calls_seen *calls)
             put_remote(writer, &item->wait, &(struct waiter){"an MPI request", "", true});
     }
     for (size_t i = 0; stack && i < snapshot->root_count; i++)
-        put_tree(writer, snapshot->edges[snapshot->first_root + i].vertex, false, stack);
+        put_tree(writer, snapshot->edges[snapshot->first_root + i].vertex, calls->awaits_all,
+                 stack);
     end_list(writer);
     free(stack);
 }

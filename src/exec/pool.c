@@ -420,7 +420,8 @@ static void await_threads(mfut_pool *pool, struct eventcount *events)
 {
     for (;;) {
         while (!all_have_left(pool))
-            mfi_block_until(&(struct condition){all_have_left, pool, events, .deadline = NEVER});
+            mfi_block_in("mfut_pool_destroy",
+                         &(struct condition){all_have_left, pool, events, .deadline = NEVER});
         if (!join_leaver(pool))
             return;
         if (may_run_callbacks())

@@ -146,14 +146,14 @@ static bool is_empty(void *arg)
     return empty;
 }
 
-static void await_items(mfut_throttle *t)
+static void await_items(const char *call, mfut_throttle *t)
 {
     struct eventcount *events = mfi_eventcount_for_waiting();
     spin_lock(&t->lock);
     t->destroyer = events;
     spin_unlock(&t->lock);
     while (!is_empty(t))
-        mfi_block_until(&(struct condition){is_empty, t, events, .deadline = NEVER});
+        mfi_block_in(call, &(struct condition){is_empty, t, events, .deadline = NEVER});
 }
 
 int mfut_throttle_destroy(mfut_throttle *t)
@@ -163,7 +163,7 @@ int mfut_throttle_destroy(mfut_throttle *t)
     int code = check_not_in_callback(__func__);
     if (code)
         return code;
-    await_items(t);
+    await_items(__func__, t);
     code = outcome_report(&t->open_epoch->failure);
     mfi_throttle_release(t);
     return code;
@@ -171,6 +171,6 @@ int mfut_throttle_destroy(mfut_throttle *t)
 
 void mfi_throttle_drop(mfut_throttle *t)
 {
-    await_items(t);
+    await_items("a wait for a device's work", t);
     mfi_throttle_release(t);
 }

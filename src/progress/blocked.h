@@ -22,6 +22,7 @@ struct blocked {
     MPI_Request *requests;       /* a copy, which only mfi_blocked_strike changes */
     const MPI_Request *original; /* of that copy */
     size_t count;
+    bool awaits_all; /* any pending future may be what it waits for */
     bool drives, is_timed;
     bool in_callback;
     struct blocked *outer;

@@ -274,6 +274,17 @@ static int block_on(struct waiting *waiting, struct waker *wakers)
     return code;
 }
 
+void mfi_block_in(const char *call, const struct condition *condition)
+{
+    struct blocked blocked = {call, .drives = may_run_callbacks(), .awaits_all = true};
+    bool is_watched = is_watching();
+    if (is_watched)
+        mfi_blocked_enter(&blocked);
+    mfi_block_until(condition);
+    if (is_watched)
+        mfi_blocked_leave(&blocked);
+}
+
 static NOINLINE int block_watched(struct waiting *waiting, struct waker *wakers)
 {
     struct blocked call = {waiting->call, .futures = waiting->futures, .count = waiting->count,

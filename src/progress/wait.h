@@ -39,6 +39,10 @@ struct eventcount *mfi_eventcount_for_waiting(void);
  * time ran out; or, on a pool's thread, MFUT_ERR_LIMIT. It records no error. */
 int mfi_block_until(const struct condition *condition);
 
+/* The same, for a call that waits for futures without a list of them, and that the watchdog names.
+ */
+void mfi_block_in(const char *call, const struct condition *condition);
+
 /* For a stopped library: returns once no other thread's wait can call MPI any more. */
 void mfi_await_drivers(void);
 

@@ -261,7 +261,8 @@ void mfi_drain_futures(void)
     is_finalizing_thread = true;
     mfi_source_add(&rounds);
     mfi_source_start(&rounds);
-    mfi_block_until(
+    mfi_block_in(
+        "mfut_finalize",
         &(struct condition){all_is_over, NULL, mfi_eventcount_for_waiting(), .deadline = NEVER});
     mfi_source_stop(&rounds);
     is_finalizing_thread = false;
