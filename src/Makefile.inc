@@ -142,6 +142,8 @@ libmfut_la_SOURCES = \
 	src/mpi/comm_ref.h \
 	src/mpi/completion.c \
 	src/mpi/completion.h \
+	src/mpi/duplicating.c \
+	src/mpi/duplicating.h \
 	src/mpi/envelope.c \
 	src/mpi/envelope.h \
 	src/mpi/handlers.c \

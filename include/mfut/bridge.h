@@ -187,9 +187,9 @@ typedef struct {
  * been taken. Messages may be empty, for the caller, several for one rank, or over 2 GiB. They
  * never meet those of the program or of another exchange.
  *
- * The first call on a communicator duplicates it with MPI_Comm_idup. On Open MPI, until that
- * exchange has ended, start no other nonblocking collective there, make no communicator from it,
- * and make no collective that drives futures: Open MPI mixes them up. Further exchanges are safe.
+ * The first call on a communicator duplicates it with MPI_Comm_idup. On Open MPI, the program's
+ * next nonblocking collective or constructor there waits until every rank has started that
+ * exchange.
  *
  * If fn fails, it still gets the other messages, and this rank's future then has the first failure.
  * fn must not wait for a later exchange on the communicator, which ends only after fn has returned.

@@ -31,7 +31,7 @@ static struct call {
 } calls[] = {
 #define LIST(name, parameters, arguments) {#name, (function *)mfi_wrap_##name, false, {0}},
 #define LIST_NOTED(name, parameters, arguments) {#name, (function *)mfi_wrap_##name, true, {0}},
-    FOR_EACH_WRAPPED_CALL(LIST) FOR_EACH_NOTED_CALL(LIST_NOTED)
+    FOR_EACH_WRAPPED_CALL(LIST) FOR_EACH_HELD_CALL(LIST) FOR_EACH_NOTED_CALL(LIST_NOTED)
 #undef LIST
 #undef LIST_NOTED
 };

@@ -36,17 +36,23 @@ bool mfi_is_driven(MPI_Comm comm)
 
 /* The slow path is a function apart, so that the fast one is a load and a jump. */
 /* NOLINTBEGIN(bugprone-macro-parentheses): the lists come with their parentheses */
-#define WRAP_IF_ANY_IS_DRIVEN(name, parameters, arguments)                                         \
+#define WRAP_IF_ANY_IS_DRIVEN(name, parameters, arguments, first)                                  \
     static NOINLINE int driven_##name parameters;                                                  \
     BODY(name) parameters                                                                          \
     {                                                                                              \
+        first;                                                                                     \
         return any_comm_is_driven() ? driven_##name arguments : PMPI_##name arguments;             \
     }
 /* NOLINTEND(bugprone-macro-parentheses) */
 
-PLAIN_COLLECTIVES(WRAP_IF_ANY_IS_DRIVEN)
-SUBSET_CONSTRUCTORS(WRAP_IF_ANY_IS_DRIVEN)
-WINDOW_CONSTRUCTORS(WRAP_IF_ANY_IS_DRIVEN)
+#define WRAP_COLLECTIVE(...) WRAP_IF_ANY_IS_DRIVEN(__VA_ARGS__, (void)0)
+#define WRAP_CONSTRUCTOR(...) WRAP_IF_ANY_IS_DRIVEN(__VA_ARGS__, await_duplicate(comm))
+
+RESULTLESS_COLLECTIVES(WRAP_COLLECTIVE)
+DUPLICATING_CONSTRUCTORS(WRAP_CONSTRUCTOR)
+CONNECTING_CONSTRUCTORS(WRAP_CONSTRUCTOR)
+SUBSET_CONSTRUCTORS(WRAP_CONSTRUCTOR)
+WINDOW_CONSTRUCTORS(WRAP_CONSTRUCTOR)
 
 #define DRIVE_PLAIN(name, parameters, arguments)                                                   \
     static int driven_##name parameters                                                            \
@@ -154,6 +160,7 @@ static bool meet_other_leader(MPI_Comm peers, int remote_leader, int tag, bool i
 BODY(Intercomm_create)
 (MPI_Comm comm, int leader, MPI_Comm peers, int remote_leader, int tag, MPI_Comm *made)
 {
+    await_duplicate(comm);
     if (!any_comm_is_driven() || comm == MPI_COMM_NULL)
         return PMPI_Intercomm_create(comm, leader, peers, remote_leader, tag, made);
     ARRIVE_OR_RETURN(comm);
@@ -213,6 +220,7 @@ static void bind_new_objects(void)
  * are pinned, and must neither run callbacks nor make barriers. */
 BODY(File_open)(MPI_Comm comm, const char *path, int mode, MPI_Info info, MPI_File *file)
 {
+    await_duplicate(comm);
     ARRIVE_OR_RETURN(comm);
     error = BYPASSING_WRAPPERS(PMPI_File_open(comm, path, mode, info, file));
     bind_new_objects();

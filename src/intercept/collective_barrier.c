@@ -12,6 +12,13 @@ static int finish(int error, MPI_Request *request)
                 : PMPI_Wait(request, MPI_STATUS_IGNORE);
 }
 
+void mfi_await_duplicate(MPI_Comm comm)
+{
+    struct blocked_call call = {.need = need_to_drive()};
+    while (call.need && mfi_is_duplicating(comm))
+        drive_before_test(&call, 0, NULL);
+}
+
 /* On an intercommunicator a rank hears only from the other group. It takes a second round to hear,
  * through that group, from its own. */
 static int count_rounds(MPI_Comm comm, int *rounds)
@@ -26,6 +33,7 @@ int mfi_barrier_driving(MPI_Comm comm)
 {
     int rounds = 0;
     int error = count_rounds(comm, &rounds);
+    await_duplicate(comm);
     for (int i = 0; i < rounds && error == MPI_SUCCESS; i++) {
         MPI_Request request = MPI_REQUEST_NULL;
         error = finish(PMPI_Ibarrier(comm, &request), &request);
@@ -37,6 +45,7 @@ int mfi_maximum_driving(MPI_Comm comm, int *value)
 {
     int rounds = 0;
     int error = count_rounds(comm, &rounds);
+    await_duplicate(comm);
     for (int i = 0; i < rounds && error == MPI_SUCCESS; i++) {
         MPI_Request request = MPI_REQUEST_NULL;
         int heard = *value;

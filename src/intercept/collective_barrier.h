@@ -4,6 +4,16 @@
 #define MFUT_INTERCEPT_COLLECTIVE_BARRIER_H
 
 #include "intercept/collective_mark.h"
+#include "mpi/duplicating.h"
+
+/* Comes before a call that starts a nonblocking collective on comm, or may do so within MPI. */
+void mfi_await_duplicate(MPI_Comm comm);
+
+HOT_INLINE void await_duplicate(MPI_Comm comm)
+{
+    if (any_comm_is_duplicating())
+        mfi_await_duplicate(comm);
+}
 
 /* These two return once every rank of comm has called them, in both groups if it has two. */
 int mfi_barrier_driving(MPI_Comm comm);

@@ -7,82 +7,89 @@
 #include "config.h"
 
 /* clang-format off */
-#define DATA_COLLECTIVES(X, suffix, count_type, offset_type) \
-    X(Bcast##suffix, (void *buffer, count_type count, MPI_Datatype type, int root, \
+/* FORM gets the blocking and the nonblocking name, and what the blocking call takes. */
+#define DATA_COLLECTIVES(FORM, X, suffix, count_type, offset_type) \
+    FORM(X, Bcast, Ibcast, suffix, (void *buffer, count_type count, MPI_Datatype type, int root, \
        MPI_Comm comm), \
       (buffer, count, type, root, comm)) \
-    X(Gather##suffix, (const void *out, count_type out_count, MPI_Datatype out_type, void *in, \
-       count_type in_count, MPI_Datatype in_type, int root, MPI_Comm comm), \
+    FORM(X, Gather, Igather, suffix, (const void *out, count_type out_count, \
+       MPI_Datatype out_type, void *in, count_type in_count, MPI_Datatype in_type, int root, \
+       MPI_Comm comm), \
       (out, out_count, out_type, in, in_count, in_type, root, comm)) \
-    X(Gatherv##suffix, (const void *out, count_type out_count, MPI_Datatype out_type, void *in, \
-       const count_type in_counts[], const offset_type in_offsets[], MPI_Datatype in_type, \
-       int root, MPI_Comm comm), \
+    FORM(X, Gatherv, Igatherv, suffix, (const void *out, count_type out_count, \
+       MPI_Datatype out_type, void *in, const count_type in_counts[], \
+       const offset_type in_offsets[], MPI_Datatype in_type, int root, MPI_Comm comm), \
       (out, out_count, out_type, in, in_counts, in_offsets, in_type, root, comm)) \
-    X(Scatter##suffix, (const void *out, count_type out_count, MPI_Datatype out_type, void *in, \
-       count_type in_count, MPI_Datatype in_type, int root, MPI_Comm comm), \
+    FORM(X, Scatter, Iscatter, suffix, (const void *out, count_type out_count, \
+       MPI_Datatype out_type, void *in, count_type in_count, MPI_Datatype in_type, int root, \
+       MPI_Comm comm), \
       (out, out_count, out_type, in, in_count, in_type, root, comm)) \
-    X(Scatterv##suffix, (const void *out, const count_type out_counts[], \
+    FORM(X, Scatterv, Iscatterv, suffix, (const void *out, const count_type out_counts[], \
        const offset_type out_offsets[], MPI_Datatype out_type, void *in, count_type in_count, \
        MPI_Datatype in_type, int root, MPI_Comm comm), \
       (out, out_counts, out_offsets, out_type, in, in_count, in_type, root, comm)) \
-    X(Allgather##suffix, (const void *out, count_type out_count, MPI_Datatype out_type, void *in, \
-       count_type in_count, MPI_Datatype in_type, MPI_Comm comm), \
+    FORM(X, Allgather, Iallgather, suffix, (const void *out, count_type out_count, \
+       MPI_Datatype out_type, void *in, count_type in_count, MPI_Datatype in_type, MPI_Comm comm), \
       (out, out_count, out_type, in, in_count, in_type, comm)) \
-    X(Allgatherv##suffix, (const void *out, count_type out_count, MPI_Datatype out_type, \
-       void *in, const count_type in_counts[], const offset_type in_offsets[], \
-       MPI_Datatype in_type, MPI_Comm comm), \
+    FORM(X, Allgatherv, Iallgatherv, suffix, (const void *out, count_type out_count, \
+       MPI_Datatype out_type, void *in, const count_type in_counts[], \
+       const offset_type in_offsets[], MPI_Datatype in_type, MPI_Comm comm), \
       (out, out_count, out_type, in, in_counts, in_offsets, in_type, comm)) \
-    X(Alltoall##suffix, (const void *out, count_type out_count, MPI_Datatype out_type, void *in, \
-       count_type in_count, MPI_Datatype in_type, MPI_Comm comm), \
+    FORM(X, Alltoall, Ialltoall, suffix, (const void *out, count_type out_count, \
+       MPI_Datatype out_type, void *in, count_type in_count, MPI_Datatype in_type, MPI_Comm comm), \
       (out, out_count, out_type, in, in_count, in_type, comm)) \
-    X(Alltoallv##suffix, (const void *out, const count_type out_counts[], \
+    FORM(X, Alltoallv, Ialltoallv, suffix, (const void *out, const count_type out_counts[], \
        const offset_type out_offsets[], MPI_Datatype out_type, void *in, \
        const count_type in_counts[], const offset_type in_offsets[], MPI_Datatype in_type, \
        MPI_Comm comm), \
       (out, out_counts, out_offsets, out_type, in, in_counts, in_offsets, in_type, comm)) \
-    X(Alltoallw##suffix, (const void *out, const count_type out_counts[], \
+    FORM(X, Alltoallw, Ialltoallw, suffix, (const void *out, const count_type out_counts[], \
        const offset_type out_offsets[], const MPI_Datatype out_types[], void *in, \
        const count_type in_counts[], const offset_type in_offsets[], \
        const MPI_Datatype in_types[], MPI_Comm comm), \
       (out, out_counts, out_offsets, out_types, in, in_counts, in_offsets, in_types, comm)) \
-    X(Reduce##suffix, (const void *out, void *in, count_type count, MPI_Datatype type, MPI_Op op, \
-       int root, MPI_Comm comm), \
+    FORM(X, Reduce, Ireduce, suffix, (const void *out, void *in, count_type count, \
+       MPI_Datatype type, MPI_Op op, int root, MPI_Comm comm), \
       (out, in, count, type, op, root, comm)) \
-    X(Allreduce##suffix, (const void *out, void *in, count_type count, MPI_Datatype type, \
+    FORM(X, Allreduce, Iallreduce, suffix, (const void *out, void *in, count_type count, \
+       MPI_Datatype type, MPI_Op op, MPI_Comm comm), \
+      (out, in, count, type, op, comm)) \
+    FORM(X, Reduce_scatter, Ireduce_scatter, suffix, (const void *out, void *in, \
+       const count_type counts[], MPI_Datatype type, MPI_Op op, MPI_Comm comm), \
+      (out, in, counts, type, op, comm)) \
+    FORM(X, Reduce_scatter_block, Ireduce_scatter_block, suffix, (const void *out, void *in, \
+       count_type count, MPI_Datatype type, MPI_Op op, MPI_Comm comm), \
+      (out, in, count, type, op, comm)) \
+    FORM(X, Scan, Iscan, suffix, (const void *out, void *in, count_type count, MPI_Datatype type, \
        MPI_Op op, MPI_Comm comm), \
       (out, in, count, type, op, comm)) \
-    X(Reduce_scatter##suffix, (const void *out, void *in, const count_type counts[], \
-       MPI_Datatype type, MPI_Op op, MPI_Comm comm), \
-      (out, in, counts, type, op, comm)) \
-    X(Reduce_scatter_block##suffix, (const void *out, void *in, count_type count, \
+    FORM(X, Exscan, Iexscan, suffix, (const void *out, void *in, count_type count, \
        MPI_Datatype type, MPI_Op op, MPI_Comm comm), \
       (out, in, count, type, op, comm)) \
-    X(Scan##suffix, (const void *out, void *in, count_type count, MPI_Datatype type, MPI_Op op, \
-       MPI_Comm comm), \
-      (out, in, count, type, op, comm)) \
-    X(Exscan##suffix, (const void *out, void *in, count_type count, MPI_Datatype type, MPI_Op op, \
-       MPI_Comm comm), \
-      (out, in, count, type, op, comm)) \
-    X(Neighbor_allgather##suffix, (const void *out, count_type out_count, MPI_Datatype out_type, \
-       void *in, count_type in_count, MPI_Datatype in_type, MPI_Comm comm), \
+    FORM(X, Neighbor_allgather, Ineighbor_allgather, suffix, (const void *out, \
+       count_type out_count, MPI_Datatype out_type, void *in, count_type in_count, \
+       MPI_Datatype in_type, MPI_Comm comm), \
       (out, out_count, out_type, in, in_count, in_type, comm)) \
-    X(Neighbor_allgatherv##suffix, (const void *out, count_type out_count, MPI_Datatype out_type, \
+    FORM(X, Neighbor_allgatherv, Ineighbor_allgatherv, suffix, (const void *out, \
+       count_type out_count, MPI_Datatype out_type, void *in, const count_type in_counts[], \
+       const offset_type in_offsets[], MPI_Datatype in_type, MPI_Comm comm), \
+      (out, out_count, out_type, in, in_counts, in_offsets, in_type, comm)) \
+    FORM(X, Neighbor_alltoall, Ineighbor_alltoall, suffix, (const void *out, count_type out_count, \
+       MPI_Datatype out_type, void *in, count_type in_count, MPI_Datatype in_type, MPI_Comm comm), \
+      (out, out_count, out_type, in, in_count, in_type, comm)) \
+    FORM(X, Neighbor_alltoallv, Ineighbor_alltoallv, suffix, (const void *out, \
+       const count_type out_counts[], const offset_type out_offsets[], MPI_Datatype out_type, \
        void *in, const count_type in_counts[], const offset_type in_offsets[], \
        MPI_Datatype in_type, MPI_Comm comm), \
-      (out, out_count, out_type, in, in_counts, in_offsets, in_type, comm)) \
-    X(Neighbor_alltoall##suffix, (const void *out, count_type out_count, MPI_Datatype out_type, \
-       void *in, count_type in_count, MPI_Datatype in_type, MPI_Comm comm), \
-      (out, out_count, out_type, in, in_count, in_type, comm)) \
-    X(Neighbor_alltoallv##suffix, (const void *out, const count_type out_counts[], \
-       const offset_type out_offsets[], MPI_Datatype out_type, void *in, \
-       const count_type in_counts[], const offset_type in_offsets[], MPI_Datatype in_type, \
-       MPI_Comm comm), \
       (out, out_counts, out_offsets, out_type, in, in_counts, in_offsets, in_type, comm)) \
-    X(Neighbor_alltoallw##suffix, (const void *out, const count_type out_counts[], \
-       const MPI_Aint out_offsets[], const MPI_Datatype out_types[], void *in, \
-       const count_type in_counts[], const MPI_Aint in_offsets[], const MPI_Datatype in_types[], \
-       MPI_Comm comm), \
+    FORM(X, Neighbor_alltoallw, Ineighbor_alltoallw, suffix, (const void *out, \
+       const count_type out_counts[], const MPI_Aint out_offsets[], \
+       const MPI_Datatype out_types[], void *in, const count_type in_counts[], \
+       const MPI_Aint in_offsets[], const MPI_Datatype in_types[], MPI_Comm comm), \
       (out, out_counts, out_offsets, out_types, in, in_counts, in_offsets, in_types, comm))
+
+#define BLOCKING_FORM(X, name, nonblocking_name, suffix, parameters, arguments) \
+    X(name##suffix, parameters, arguments)
 
 #define SIZED_WINDOW_CONSTRUCTORS(X, suffix, offset_type) \
     X(Win_create##suffix, (void *base, MPI_Aint size, offset_type unit, MPI_Info info, \
@@ -96,7 +103,7 @@
       (size, unit, info, comm, base, window))
 
 #ifdef HAVE_MPI_ISEND_C
-#define LARGE_DATA_COLLECTIVES(X) DATA_COLLECTIVES(X, _c, MPI_Count, MPI_Aint)
+#define LARGE_DATA_COLLECTIVES(X) DATA_COLLECTIVES(BLOCKING_FORM, X, _c, MPI_Count, MPI_Aint)
 #define LARGE_WINDOW_CONSTRUCTORS(X) SIZED_WINDOW_CONSTRUCTORS(X, _c, MPI_Aint)
 #else
 #define LARGE_DATA_COLLECTIVES(X)
@@ -124,7 +131,7 @@
 #define RESULTLESS_COLLECTIVES(X) \
     X(Barrier, (MPI_Comm comm), (comm)) \
     X(Comm_set_info, (MPI_Comm comm, MPI_Info info), (comm, info)) \
-    DATA_COLLECTIVES(X, , int, int) \
+    DATA_COLLECTIVES(BLOCKING_FORM, X, , int, int) \
     LARGE_DATA_COLLECTIVES(X)
 
 /* These need the barrier and nothing else. */

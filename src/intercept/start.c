@@ -1,4 +1,5 @@
 /* The calls that make requests. Each is MPI's own, after which the watchdog gets a note. */
+#include "intercept/collective_barrier.h"
 #include "intercept/start_calls.h"
 #include "intercept/wrap.h"
 #include "mpi/comm_info.h"
@@ -25,28 +26,41 @@ static void note(MPI_Request request, struct peer_wait wait, bool is_persistent)
 }
 
 /* NOLINTBEGIN(bugprone-macro-parentheses): the lists come with their parentheses */
-#define WRAP_START(name, parameters, arguments, is_persistent, ...)                                \
+#define WRAP_START(name, parameters, arguments, is_collective, is_persistent, ...)                 \
     WRAPPER(name) parameters                                                                       \
     {                                                                                              \
+        if (is_collective)                                                                         \
+            await_duplicate(comm);                                                                 \
         if (!begin(request))                                                                       \
             return PMPI_##name arguments;                                                          \
         int error = PMPI_##name arguments;                                                         \
         note(*request, (struct peer_wait){"MPI_" #name, comm, __VA_ARGS__}, is_persistent);        \
         return error;                                                                              \
     }
+
+#define WRAP_ORDERED(name, parameters, arguments)                                                  \
+    WRAPPER(name) parameters                                                                       \
+    {                                                                                              \
+        await_duplicate(comm);                                                                     \
+        return PMPI_##name arguments;                                                              \
+    }
 /* NOLINTEND(bugprone-macro-parentheses) */
 
-#define WRAP_SEND(...) WRAP_START(__VA_ARGS__, false, peer, .tag = tag, .kind = WAIT_SEND)
-#define WRAP_RECEIVE(...) WRAP_START(__VA_ARGS__, false, peer, .tag = tag, .kind = WAIT_RECEIVE)
-#define WRAP_SEND_INIT(...) WRAP_START(__VA_ARGS__, true, peer, .tag = tag, .kind = WAIT_SEND)
-#define WRAP_RECEIVE_INIT(...) WRAP_START(__VA_ARGS__, true, peer, .tag = tag, .kind = WAIT_RECEIVE)
-#define WRAP_COLLECTIVE(...) WRAP_START(__VA_ARGS__, false, .kind = WAIT_COLLECTIVE)
+#define WRAP_SEND(...) WRAP_START(__VA_ARGS__, false, false, peer, .tag = tag, .kind = WAIT_SEND)
+#define WRAP_RECEIVE(...)                                                                          \
+    WRAP_START(__VA_ARGS__, false, false, peer, .tag = tag, .kind = WAIT_RECEIVE)
+#define WRAP_SEND_INIT(...)                                                                        \
+    WRAP_START(__VA_ARGS__, false, true, peer, .tag = tag, .kind = WAIT_SEND)
+#define WRAP_RECEIVE_INIT(...)                                                                     \
+    WRAP_START(__VA_ARGS__, false, true, peer, .tag = tag, .kind = WAIT_RECEIVE)
+#define WRAP_COLLECTIVE(...) WRAP_START(__VA_ARGS__, true, false, .kind = WAIT_COLLECTIVE)
 
 SEND_STARTS(WRAP_SEND)
 RECEIVE_STARTS(WRAP_RECEIVE)
 SEND_INITS(WRAP_SEND_INIT)
 RECEIVE_INITS(WRAP_RECEIVE_INIT)
 COLLECTIVE_STARTS(WRAP_COLLECTIVE)
+ORDERED_CALLS(WRAP_ORDERED)
 
 WRAPPER(Comm_set_name)(MPI_Comm comm, const char *name)
 {

@@ -1,5 +1,7 @@
-/* Calls that have wrappers only for the watchdog's sake, in lists of the form that calls.h
- * describes. They are bound only if it is wanted, and mfut-pmpi does not define them. */
+/* The calls that make requests, in lists of the form that calls.h describes. The held ones wait as
+ * mpi/duplicating.h says, and are wrapped like any other call. The noted ones have wrappers only
+ * for the watchdog's sake: they are bound only if it is wanted, and mfut-pmpi does not define them.
+ */
 #ifndef MFUT_INTERCEPT_START_CALLS_H
 #define MFUT_INTERCEPT_START_CALLS_H
 
@@ -17,42 +19,49 @@
     MESSAGE_START(X, Send_init, const void *) MESSAGE_START(X, Ssend_init, const void *)
 #define RECEIVE_INITS(X) MESSAGE_START(X, Recv_init, void *)
 
-#define ROOTED_START(X, name) \
-    X(name, (const void *out, int out_count, MPI_Datatype out_type, void *in, int in_count, \
-       MPI_Datatype in_type, int root, MPI_Comm comm, MPI_Request *request), \
-      (out, out_count, out_type, in, in_count, in_type, root, comm, request))
+#define UNPACK(...) __VA_ARGS__
+#define NONBLOCKING_FORM(X, name, nonblocking_name, suffix, parameters, arguments) \
+    X(nonblocking_name, (UNPACK parameters, MPI_Request *request), (UNPACK arguments, request))
+#define PERSISTENT_FORM(X, name, nonblocking_name, suffix, parameters, arguments) \
+    X(name##_init, (UNPACK parameters, MPI_Info info, MPI_Request *request), \
+      (UNPACK arguments, info, request))
 
-#define ROOTLESS_START(X, name) \
-    X(name, (const void *out, int out_count, MPI_Datatype out_type, void *in, int in_count, \
-       MPI_Datatype in_type, MPI_Comm comm, MPI_Request *request), \
-      (out, out_count, out_type, in, in_count, in_type, comm, request))
+#define COLLECTIVES_IN(FORM, X) \
+    FORM(X, Barrier, Ibarrier, , (MPI_Comm comm), (comm)) \
+    DATA_COLLECTIVES(FORM, X, , int, int)
 
 #define COLLECTIVE_STARTS(X) \
-    X(Ibarrier, (MPI_Comm comm, MPI_Request *request), (comm, request)) \
-    X(Comm_idup, (MPI_Comm comm, MPI_Comm *made, MPI_Request *request), (comm, made, request)) \
-    X(Ibcast, (void *buffer, int count, MPI_Datatype type, int root, MPI_Comm comm, \
-       MPI_Request *request), \
-      (buffer, count, type, root, comm, request)) \
-    X(Ireduce, (const void *out, void *in, int count, MPI_Datatype type, MPI_Op op, int root, \
-       MPI_Comm comm, MPI_Request *request), \
-      (out, in, count, type, op, root, comm, request)) \
-    X(Iallreduce, (const void *out, void *in, int count, MPI_Datatype type, MPI_Op op, \
-       MPI_Comm comm, MPI_Request *request), \
-      (out, in, count, type, op, comm, request)) \
-    ROOTED_START(X, Igather) \
-    ROOTED_START(X, Iscatter) \
-    ROOTLESS_START(X, Iallgather) \
-    ROOTLESS_START(X, Ialltoall)
+    COLLECTIVES_IN(NONBLOCKING_FORM, X) \
+    X(Comm_idup, (MPI_Comm comm, MPI_Comm *made, MPI_Request *request), (comm, made, request))
+
+/* Open MPI gives these a place in the order of a communicator's nonblocking collectives too. */
+#if defined(OPEN_MPI) && OMPI_MAJOR_VERSION >= 5
+#define ORDERED_CALLS(X) \
+    COLLECTIVES_IN(PERSISTENT_FORM, X) \
+    X(Comm_idup_with_info, (MPI_Comm comm, MPI_Info info, MPI_Comm *made, MPI_Request *request), \
+      (comm, info, made, request))
+#else
+#define ORDERED_CALLS(X)
+#endif
+
+#ifdef OPEN_MPI
+#define FOR_EACH_HELD_CALL(X) COLLECTIVE_STARTS(X) ORDERED_CALLS(X)
+#define NOTED_COLLECTIVE_STARTS(X)
+#else
+#define FOR_EACH_HELD_CALL(X)
+#define NOTED_COLLECTIVE_STARTS(X) COLLECTIVE_STARTS(X)
+#endif
 
 #define FOR_EACH_NOTED_CALL(X) \
+    NOTED_COLLECTIVE_STARTS(X) \
     SEND_STARTS(X) \
     RECEIVE_STARTS(X) \
     SEND_INITS(X) \
     RECEIVE_INITS(X) \
-    COLLECTIVE_STARTS(X) \
     X(Comm_set_name, (MPI_Comm comm, const char *name), (comm, name))
 /* clang-format on */
 
 FOR_EACH_NOTED_CALL(DECLARE_WRAPPER)
+FOR_EACH_HELD_CALL(DECLARE_WRAPPER)
 
 #endif

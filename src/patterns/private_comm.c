@@ -88,8 +88,8 @@ int mfi_private_comm_create(const char *call, MPI_Comm parent, int size, struct 
     struct private_comm *private_comm = heap_alloc(sizeof *private_comm);
     if (!private_comm)
         return fail_nomem(call);
-    *private_comm = (struct private_comm){MPI_COMM_NULL, size, .references = 1,
-                                          .duplicating = MPI_REQUEST_NULL};
+    *private_comm =
+        (struct private_comm){MPI_COMM_NULL, size, .references = 1, .request = MPI_REQUEST_NULL};
     int code = mfi_comm_retain(call, parent, &private_comm->parent_ref);
     int error = code ? MPI_SUCCESS : PMPI_Comm_set_attr(parent, keyval, private_comm);
     if (code || error != MPI_SUCCESS) {
@@ -97,13 +97,14 @@ int mfi_private_comm_create(const char *call, MPI_Comm parent, int size, struct 
         free(private_comm);
         return code ? code : mfi_fail_mpi(call, "MPI_Comm_set_attr", error);
     }
-    error = PMPI_Comm_idup(parent, &private_comm->comm, &private_comm->duplicating);
-    error = error_of_call(error, private_comm->duplicating == MPI_REQUEST_NULL);
+    error = PMPI_Comm_idup(parent, &private_comm->comm, &private_comm->request);
+    error = error_of_call(error, private_comm->request == MPI_REQUEST_NULL);
     if (error != MPI_SUCCESS) {
         mfi_comm_release(private_comm->parent_ref);
         PMPI_Comm_delete_attr(parent, keyval);
         return mfi_fail_mpi(call, "MPI_Comm_idup", error);
     }
+    mfi_duplicating_begin(&private_comm->duplicating, parent);
     counter_add(&private_comm->references, 1);
     spin_lock(&all_lock);
     list_append(&all, &private_comm->node);
@@ -117,11 +118,12 @@ END_HANDING_ON_MEMORY
 void mfi_private_comm_poll(struct private_comm *private_comm)
 {
     MPI_Status status;
-    if (!mfi_test_request(&private_comm->duplicating, TEST_ALONE, MPI_COMM_NULL, &status))
+    if (!mfi_test_request(&private_comm->request, TEST_ALONE, MPI_COMM_NULL, &status))
         return;
     private_comm->error = status.MPI_ERROR;
     if (private_comm->error == MPI_SUCCESS)
         PMPI_Comm_set_errhandler(private_comm->comm, MPI_ERRORS_RETURN);
+    mfi_duplicating_end(&private_comm->duplicating);
     mfi_comm_release(private_comm->parent_ref);
     store_release(&private_comm->is_ready, true);
 }

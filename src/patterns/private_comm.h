@@ -5,6 +5,7 @@
 
 #include "base/list.h"
 #include "mpi/comm_ref.h"
+#include "mpi/duplicating.h"
 
 struct private_comm {
     MPI_Comm comm; /* which returns its errors; valid once it is ready */
@@ -15,7 +16,8 @@ struct private_comm {
     _Atomic size_t next_barrier; /* the round whose turn it is to start its own */
 
     /* The first round's, until its store of `is_ready`. */
-    MPI_Request duplicating;
+    MPI_Request request;
+    struct duplicating duplicating;
     struct comm_ref *parent_ref;
     int error;
     atomic_bool is_ready;

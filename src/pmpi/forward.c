@@ -1,6 +1,6 @@
 /* MPI's calls by their own names, for a program that is linked with them or preloads them. Each
  * goes to its wrapper. They are weak, so that a static link lets the program define some itself. */
-#include "intercept/calls.h"
+#include "intercept/start_calls.h"
 #include "mpi/quirks.h"
 
 #define FORWARD(name, parameters, arguments)                                                       \
@@ -11,6 +11,7 @@
     MFUT_API int MPI_##name parameters __attribute__((weak, alias("forward_" #name)));
 
 FOR_EACH_WRAPPED_CALL(FORWARD)
+FOR_EACH_HELD_CALL(FORWARD)
 
 /* Even a mismatched MPI can be asked for its name. Any other call through the wrappers would pass
  * it handles of the wrong type, so this is the one chance to say why the program crashes. It comes

@@ -68,7 +68,10 @@ baseline() {
     grep -q '^#define HAVE_MPI_ISEND_C' config.h || absent="$absent|^symbol MPI_.*_c:"
     grep -q '^#define HAVE_MPI_REQUEST_GET_STATUS_ALL' config.h ||
         absent="$absent|^symbol MPI_Request_get_status_"
-    grep -q '^#define HAVE_MPI_PARRIVED' config.h || absent="$absent|^symbol MPI_Parrived:"
+    grep -q '^#define HAVE_MPI_PARRIVED' config.h ||
+        absent="$absent|^symbol MPI_(Parrived|.*_init|Comm_idup_with_info):"
+    grep -q '^#define MFUT_BUILT_FOR_OPEN' include/mfut/mpi_family.h ||
+        absent="$absent|^symbol MPI_(I(all|b|ex|gather|neighbor|reduce|sca)|Comm_idup|.*_init:)"
     grep -Ev "$absent" "$here/$1.baseline" | sort
 }
 

@@ -101,6 +101,62 @@ END_TEST
 
 enum { BY_CANCEL, BY_FREEING, BY_FINALIZE, WAYS };
 
+enum { NONBLOCKING, UNEVEN, DUPLICATING, SPLITTING, WINDOW, DRIVEN, PERSISTENT, KINDS_OF_CALL };
+
+/* Makes a call of that kind, and gives the sum over the ranks of rank + 1. */
+static int sum_through(int kind, MPI_Comm comm)
+{
+    int own = world_rank + 1, sum = 0, all[4] = {0};
+    MPI_Request request = MPI_REQUEST_NULL;
+    MPI_Comm made = MPI_COMM_NULL;
+    MPI_Win window = MPI_WIN_NULL;
+    if (kind == NONBLOCKING)
+        MPI_Iallreduce(&own, &sum, 1, MPI_INT, MPI_SUM, comm, &request);
+    if (kind == UNEVEN)
+        MPI_Iallgatherv(&own, 1, MPI_INT, all, (int[]){1, 1, 1, 1}, (int[]){0, 1, 2, 3}, MPI_INT,
+                        comm, &request);
+    if (kind == DUPLICATING)
+        MPI_Comm_dup(comm, &made);
+    if (kind == SPLITTING)
+        MPI_Comm_split(comm, 0, 0, &made);
+    if (kind == WINDOW) {
+        MPI_Win_allocate_shared(8, 1, MPI_INFO_NULL, comm, &(void *){NULL}, &window);
+        MPI_Win_free(&window);
+    }
+#if OMPI_MAJOR_VERSION >= 5
+    if (kind == PERSISTENT) {
+        MPI_Allreduce_init(&own, &sum, 1, MPI_INT, MPI_SUM, comm, MPI_INFO_NULL, &request);
+        MPI_Start(&request);
+    }
+#endif
+    if (request == MPI_REQUEST_NULL)
+        MPI_Allreduce(&own, &sum, 1, MPI_INT, MPI_SUM, made == MPI_COMM_NULL ? comm : made);
+    MPI_Wait(&request, MPI_STATUS_IGNORE);
+    if (request != MPI_REQUEST_NULL)
+        MPI_Request_free(&request);
+    if (made != MPI_COMM_NULL)
+        MPI_Comm_free(&made);
+    return sum + all[0] + all[1] + all[2] + all[3];
+}
+
+/* Open MPI starts the inner collectives of MPI_Comm_idup as it makes progress, which the odd ranks
+ * do before the next call, and the even ones do not. */
+START_TEST(collectives_may_follow_the_first_exchange_at_once)
+{
+    struct round round;
+    MPI_Comm comm;
+    MPI_Comm_dup(MPI_COMM_WORLD, &comm);
+    if (_i == DRIVEN)
+        assert_ok(mfut_drive_collectives(comm));
+    start_round(&round, 1, 0, comm);
+    for (int i = 0; i < world_rank % 2 * 100; i++)
+        mfut_progress();
+    ck_assert_int_eq(sum_through(_i, comm), world_size * (world_size + 1) / 2);
+    finish_round(&round);
+    MPI_Comm_free(&comm);
+}
+END_TEST
+
 /* Rank 0 starts alone, on a new communicator, and the others only once it has said so. */
 START_TEST(first_exchange_does_not_block_and_is_completed_whatever_happens)
 {
@@ -134,7 +190,6 @@ static int add_size(const void *data, size_t size, int source, void *total)
     return 0;
 }
 
-/* Open MPI mixes up MPI_Comm_idup's inner collectives with those that the program starts later. */
 START_TEST(programs_collectives_overlap_with_an_exchange)
 {
     for (int delay = 0; delay < 8; delay++) {
@@ -143,10 +198,6 @@ START_TEST(programs_collectives_overlap_with_an_exchange)
         MPI_Request request;
         int sum = 0;
         MPI_Comm_dup(MPI_COMM_WORLD, &comm);
-#ifdef OPEN_MPI
-        mfut_future *empty;
-        assert_ok(mfut_exchange(NULL, 0, comm, add_size, NULL, &empty) || finish(empty));
-#endif
         start_round(&round, 1, 0, comm);
         for (int i = 0; world_rank == 0 && i < delay; i++)
             take_a_turn();
@@ -281,6 +332,7 @@ void add_tests_of_exchanges(TCase *tests)
     tcase_add_test(tests, rounds_never_mix_with_each_other_or_with_the_programs_wildcard_receives);
     tcase_add_loop_test(tests, first_exchange_does_not_block_and_is_completed_whatever_happens, 0,
                         WAYS);
+    tcase_add_loop_test(tests, collectives_may_follow_the_first_exchange_at_once, 0, KINDS_OF_CALL);
     tcase_add_test(tests, programs_collectives_overlap_with_an_exchange);
     tcase_add_test(tests, refused_call_takes_no_part_and_a_dump_names_the_peers);
     if (world_size == 1) {
