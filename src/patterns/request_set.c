@@ -82,36 +82,47 @@ static COLD void note_failure(struct request_set *set, int index, const MPI_Stat
     mfi_pattern_fail_in_mpi(&set->pattern, what, status);
 }
 
-HOT_INLINE void handle(struct request_set *set, int index, MPI_Status *status)
+/* For a request that is over. Tells whether it has succeeded. */
+static NOINLINE bool let_go_of(struct request_set *set, int index, MPI_Status *status)
 {
-    if (!set->is_round && unlikely(set->requests[index] != MPI_REQUEST_NULL)) /* a persistent one */
+    if (!set->is_round && set->requests[index] != MPI_REQUEST_NULL) /* a persistent one */
         MPI_Request_free(&set->requests[index]);
-    set->requests[index] = MPI_REQUEST_NULL;
-    if (unlikely(set->given))
+    if (set->given)
         mfi_request_note_ended(atomic_exchange(&set->given[index], MPI_REQUEST_NULL));
-    store_relaxed(&set->pending, load_relaxed(&set->pending) - 1);
-    if (unlikely(status->MPI_ERROR != MPI_SUCCESS)) {
+    if (status->MPI_ERROR != MPI_SUCCESS)
         note_failure(set, index, status);
-    } else if ((!set->is_round || unlikely(set->cancel_sent)) &&
-               mfi_was_cancelled(set->cancel_sent, status)) {
+    else if ((!set->is_round || set->cancel_sent) && mfi_was_cancelled(set->cancel_sent, status))
         mfi_pattern_note_cancelled(&set->pattern);
-    } else if (set->each) {
-        unsigned errors = pattern_begin_callback(&set->pattern);
-        int code = NO_UNWIND_VALUE("the function of a set", set->each(index, status, set->arg));
-        pattern_end_callback(&set->pattern, code, errors);
-    }
-    *status = mfi_empty_status;
+    else
+        return true;
+    return false;
 }
 
 /* False if a timed wait has run out of time. */
-HOT_INLINE bool handle_found(struct request_set *set)
+static NOINLINE bool handle_found(struct request_set *set)
 {
-    for (; set->handled < set->found; set->handled++) {
-        if (!has_time_for_more())
-            return false;
-        handle(set, set->indices[set->handled], &set->statuses[set->handled]);
+    const bool holds_nothing = set->is_round && !set->given && !set->cancel_sent;
+    const int found = set->found;
+    int next = set->handled;
+    pattern_begin_callback(&set->pattern);
+    for (MPI_Status *status = &set->statuses[next]; next < found && has_time_for_more();
+         next++, status++) {
+        int index = set->indices[next];
+        bool has_succeeded = likely(holds_nothing && status->MPI_ERROR == MPI_SUCCESS) ||
+                             let_go_of(set, index, status);
+        set->requests[index] = MPI_REQUEST_NULL;
+        if (has_succeeded && set->each) {
+            unsigned errors = mfi_last_error.serial;
+            int code = NO_UNWIND_VALUE("the function of a set", set->each(index, status, set->arg));
+            if (unlikely(code))
+                mfi_pattern_fail_with_code(&set->pattern, code, errors);
+        }
+        *status = mfi_empty_status;
     }
-    return true;
+    pattern_end_callback(&set->pattern, 0, 0);
+    store_relaxed(&set->pending, load_relaxed(&set->pending) - (next - set->handled));
+    set->handled = next;
+    return next == found;
 }
 
 static NOINLINE void test_one_by_one(struct request_set *set, int first, int end)
@@ -193,7 +204,7 @@ static int next_slice(struct request_set *set, int first)
 static bool poll_set(struct pattern *pattern)
 {
     struct request_set *set = container_of(pattern, struct request_set, pattern);
-    if (!handle_found(set))
+    if (set->handled < set->found && !handle_found(set))
         return false;
     if (unlikely(cancel_is_requested(&pattern->pollable)) && set->cancellable)
         cancel_requests(set);
@@ -206,9 +217,8 @@ static bool poll_set(struct pattern *pattern)
                   (first >= set->slice ? first - set->slice : set->count - set->slice + first);
         set->slice = end == set->count ? 0 : end;
         test_slice(set, first, end);
-        mfi_frame->has_worked |= set->found > 0;
         idle += set->found == 0;
-        if (!handle_found(set))
+        if (set->handled < set->found && !handle_found(set))
             return false;
     }
     counter_add(&mfi_further_requests, -(ptrdiff_t)set->count);
@@ -304,16 +314,10 @@ HOT_INLINE int make_set(const char *call, int count, const MPI_Request requests[
     return 0;
 }
 
-HOT_INLINE void start_set(struct request_set *set, MPI_Request requests[], int started,
-                          mfut_each_fn *each, void *arg, mfut_future **all)
+/* `pending` of the set's requests are not null. */
+HOT_INLINE void start_set(struct request_set *set, int pending, mfut_each_fn *each, void *arg,
+                          mfut_future **all)
 {
-    int pending = 0;
-    for (int i = 0; i < set->count; i++) {
-        set->requests[i] = i < started ? requests[i] : MPI_REQUEST_NULL;
-        pending += set->requests[i] != MPI_REQUEST_NULL;
-        if (!set->is_round)
-            requests[i] = MPI_REQUEST_NULL;
-    }
     if (is_watching())
         keep_for_watchdog(set);
     set->each = each;
@@ -331,7 +335,13 @@ int mfut_from_requests(int count, MPI_Request requests[], unsigned flags, mfut_e
     int code = make_set(__func__, count, requests, flags, false, &set);
     if (code)
         return code;
-    start_set(set, requests, count, each, arg, all);
+    int pending = 0;
+    for (int i = 0; i < count; i++) {
+        pending += requests[i] != MPI_REQUEST_NULL;
+        set->requests[i] = requests[i];
+        requests[i] = MPI_REQUEST_NULL;
+    }
+    start_set(set, pending, each, arg, all);
     return 0;
 }
 
@@ -344,25 +354,27 @@ int mfut_startall(int count, MPI_Request requests[], unsigned flags, mfut_each_f
     int code = make_set(__func__, count, requests, flags, true, &set);
     if (code)
         return code;
+    int (*start)(MPI_Request *) = mfi_user_handlers_hide_errors ? mfi_start_request : MPI_Start;
     int error = MPI_SUCCESS;
-    int started = 0;
-    bool any = false;
-    for (; started < count; started++) {
-        if (requests[started] == MPI_REQUEST_NULL)
-            continue;
-        error = likely(!mfi_user_handlers_hide_errors) ? MPI_Start(&requests[started])
-                                                       : mfi_start_request(&requests[started]);
-        if (unlikely(error != MPI_SUCCESS))
+    int nulls = 0;
+    int i = 0;
+    for (; i < count; i++) {
+        if (unlikely(requests[i] == MPI_REQUEST_NULL))
+            nulls++;
+        else if (unlikely((error = start(&requests[i])) != MPI_SUCCESS))
             break;
-        any = true;
+        set->requests[i] = requests[i];
     }
-    if (unlikely(error != MPI_SUCCESS) && !any) {
+    int started = i - nulls;
+    for (; unlikely(i < count); i++)
+        set->requests[i] = MPI_REQUEST_NULL;
+    if (unlikely(error != MPI_SUCCESS) && started == 0) {
         future_discard(set->pattern.pollable.producer.future);
         recycle(&set->pattern.pollable.producer);
         return mfi_fail_mpi(__func__, "MPI_Start", error);
     }
     if (unlikely(error != MPI_SUCCESS))
         mfi_pattern_fail_with_error(&set->pattern, "MPI_Start in mfut_startall", error);
-    start_set(set, requests, started, each, arg, all);
+    start_set(set, started, each, arg, all);
     return 0;
 }
