@@ -3,6 +3,7 @@
 
 #define CL_TARGET_OPENCL_VERSION 120
 #include <CL/cl.h>
+#include <dlfcn.h>
 #include <sched.h>
 
 const struct plan plan = {.name = "own_objects", .ranks = "1", .levels = THREADED_LEVELS};
@@ -388,6 +389,51 @@ START_TEST(command_that_has_failed_already_fails_later_reads_and_the_stream)
 }
 END_TEST
 
+static _Thread_local void (*before_next_flush)(cl_command_queue flushed);
+
+/* The library flushes a queue when it has put its own command there. */
+cl_int clFlush(cl_command_queue command_queue)
+{
+    cl_int (*flush)(cl_command_queue) = NULL;
+    void *symbol = dlsym(RTLD_NEXT, "clFlush");
+    memcpy(&flush, &symbol, sizeof flush);
+    void (*hook)(cl_command_queue) = before_next_flush;
+    before_next_flush = NULL;
+    if (hook)
+        hook(command_queue);
+    return flush(command_queue);
+}
+
+static cl_mem late_buffer;
+static struct command late;
+
+static void enqueue_late(cl_command_queue flushed)
+{
+    late.trigger = clCreateUserEvent(context, NULL);
+    assert_ok(clEnqueueFillBuffer(flushed, late_buffer, &(float){0}, sizeof(float), 0, BYTES, 1,
+                                  &late.trigger, &late.event));
+}
+
+/* As when another thread enqueues it: it is behind the library's command, which it cannot fail. */
+START_TEST(command_that_is_enqueued_during_a_call_of_the_library_fails_the_stream_once)
+{
+    mfut_stream *stream = adopt(queue);
+    mfut_future *f = NULL;
+    late_buffer = buffer_of_ramp(BYTES);
+    before_next_flush = enqueue_late;
+    assert_ok(mfut_stream_future(stream, &f));
+    ck_assert_ptr_nonnull(late.event);
+    trigger(late, -5);
+    int codes[] = {finish(f), 0};
+    codes[1] = synchronize(stream);
+    assert_code(codes[0] + codes[1], MFUT_ERR_DEVICE);
+    assert_usable(stream);
+    forget(late);
+    clReleaseMemObject(late_buffer);
+    mfut_stream_release(stream);
+}
+END_TEST
+
 static void set_up(void)
 {
     cl_command_queue usual = mfut_stream_native(current_stream(device_named("opencl")));
@@ -417,7 +463,10 @@ void add_tests(TCase *tests)
     tcase_add_test(tests, failed_command_fails_the_reads_behind_it_and_the_stream);
     tcase_add_test(tests, failed_command_fails_a_stream_that_waited_for_it);
     tcase_add_test(tests, command_that_has_failed_already_is_reported_through_its_event);
-    if (!getenv("MFUT_INTERCEPT"))
-        tcase_add_loop_test(tests, command_that_has_failed_already_fails_later_reads_and_the_stream,
-                            0, 2);
+    if (getenv("MFUT_INTERCEPT"))
+        return;
+    tcase_add_loop_test(tests, command_that_has_failed_already_fails_later_reads_and_the_stream, 0,
+                        2);
+    tcase_add_test(tests,
+                   command_that_is_enqueued_during_a_call_of_the_library_fails_the_stream_once);
 }

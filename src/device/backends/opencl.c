@@ -4,7 +4,7 @@
  * OpenCL leaves it to the driver what a queue does once a command has ended with a negative status.
  * PoCL terminates the commands that are behind it at that moment, and then forgets the failure. So
  * every command of this backend has a cl_event, and the next recorded event answers for them all.
- * It answers for a failed command of the program's too, which opencl_watch.h finds. */
+ * It answers for the program's commands too, which opencl_watch.h finds. */
 #include "device/backends/opencl_watch.h"
 #include "device/device.h"
 #include "device/operators.h"
@@ -16,14 +16,6 @@ static const unsigned char source[] = {
 enum { MOST_PLATFORMS = 16, MOST_DEVICES = 64, GROUP = 64 };
 
 static cl_device_id ids[MOST_DEVICES];
-
-/* An event of this backend is a list of commands, the newest first, which never changes. */
-struct command {
-    struct command *next;
-    cl_command_queue queue;
-    cl_event event;
-    bool is_last; /* a copy or a kernel, behind which the library records an event at once */
-};
 
 /* One device in one context. The library's lock guards all of this. */
 struct opencl {
@@ -247,16 +239,11 @@ static int record_event(void *device, void *stream, void **event)
     int code = mark_end(opencl, stream);
     if (!code)
         code = CHECK(clFlush, stream);
-    struct command *failed = code ? NULL : new_command(stream, false);
-    if (!failed)
-        return code ? code : MFUT_ERR_NOMEM;
+    if (code)
+        return code;
     clSetEventCallback(opencl->unrecorded->event, CL_COMPLETE, wake, NULL);
     struct command *newest = take_unrecorded(opencl, stream);
-    *failed = (struct command){newest->next, stream, .event = mfi_opencl_take_failure(stream)};
-    if (failed->event)
-        newest->next = failed;
-    else
-        free(failed);
+    newest->next = mfi_opencl_take_commands(stream, newest->next);
     *event = newest;
     return 0;
 }
@@ -378,7 +365,7 @@ static int attach_stream(void *device, void *stream)
 static void release_stream(void *device, void *stream)
 {
     struct opencl *opencl = device;
-    mfi_opencl_unwatch(stream);
+    release_commands(opencl, mfi_opencl_unwatch(stream));
     release_commands(opencl, take_unrecorded(opencl, stream));
     if (--opencl->queues == 0) {
         release_commands(NULL, opencl->terminated);

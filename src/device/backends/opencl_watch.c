@@ -1,6 +1,5 @@
 #include "device/backends/opencl_watch.h"
 
-#include "base/list.h"
 #include "intercept/bind.h"
 #include "intercept/elf.h"
 
@@ -8,16 +7,12 @@
 #include <stdlib.h>
 #include <string.h>
 
-struct noted {
-    struct node node;
-    cl_event event;
-};
-
 struct watched {
     struct watched *next;
     cl_command_queue queue;
-    struct list commands; /* not yet seen to have ended, the oldest first */
-    cl_event failed;      /* the first that has */
+    struct command *commands;   /* the oldest first */
+    struct command **unchecked; /* the link after those that are known to have failed */
+    struct command **end;       /* the last link */
 };
 
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER; /* guards all of `queues` */
@@ -31,26 +26,34 @@ static struct watched **link_of(cl_command_queue queue)
     return link;
 }
 
-/* Forgets the oldest commands: all of them, or those that have ended. */
-static void forget(struct watched *watched, bool all)
+/* Bounds the list of a queue on which the library records no event for long. */
+static void forget_successes(struct watched *watched)
 {
-    while (watched->commands.first) {
-        struct noted *noted = container_of(watched->commands.first, struct noted, node);
-        cl_int status = status_of(noted->event);
-        if (status > CL_COMPLETE && !all)
+    for (struct command *command; (command = *watched->unchecked);) {
+        cl_int status = status_of(command->event);
+        if (status > CL_COMPLETE)
             return;
-        if (status < CL_COMPLETE && !watched->failed)
-            watched->failed = noted->event;
-        else
-            clReleaseEvent(noted->event);
-        list_remove(&watched->commands, &noted->node);
-        free(noted);
+        if (status < CL_COMPLETE) {
+            watched->unchecked = &command->next;
+        } else {
+            *watched->unchecked = command->next;
+            clReleaseEvent(command->event);
+            free(command);
+        }
     }
+    watched->end = watched->unchecked;
+}
+
+static void clear(struct watched *watched)
+{
+    watched->commands = NULL;
+    watched->unchecked = watched->end = &watched->commands;
 }
 
 BEGIN_HANDING_ON_MEMORY
 /* Takes over `noted`, given the code of the call that wrote its event, which it returns. */
-static cl_int note(cl_command_queue queue, struct noted *noted, cl_event *for_caller, cl_int error)
+static cl_int note(cl_command_queue queue, struct command *noted, cl_event *for_caller,
+                   cl_int error)
 {
     if (error != CL_SUCCESS) {
         free(noted);
@@ -61,8 +64,10 @@ static cl_int note(cl_command_queue queue, struct noted *noted, cl_event *for_ca
     pthread_mutex_lock(&mutex);
     struct watched *watched = *link_of(queue);
     if (watched) {
-        forget(watched, false);
-        list_append(&watched->commands, &noted->node);
+        forget_successes(watched);
+        noted->queue = queue;
+        *watched->end = noted;
+        watched->end = &noted->next;
     }
     pthread_mutex_unlock(&mutex);
     if (!watched) {
@@ -120,7 +125,7 @@ static _Atomic(function *) real[ENQUEUE_CALLS]; /* each is set before a slot get
                                           cl_uint count, const cl_event *awaited, cl_event *event) \
     {                                                                                              \
         __typeof__(clEnqueue##name) *call = (__typeof__(call))atomic_load(&real[ENQUEUE_##name]);  \
-        struct noted *noted = malloc(sizeof *noted);                                               \
+        struct command *noted = calloc(1, sizeof *noted);                                          \
         return noted ? note(queue, noted, event,                                                   \
                             call(queue, UNPACK arguments, count, awaited, &noted->event))          \
                      : CL_OUT_OF_HOST_MEMORY;                                                      \
@@ -194,13 +199,28 @@ bool mfi_opencl_watch(cl_command_queue queue, cl_device_id id)
         return false;
     pthread_mutex_lock(&mutex);
     *watched = (struct watched){.next = queues, .queue = queue};
+    clear(watched);
     queues = watched;
     pthread_mutex_unlock(&mutex);
     return true;
 }
 END_HANDING_ON_MEMORY
 
-void mfi_opencl_unwatch(cl_command_queue queue)
+struct command *mfi_opencl_take_commands(cl_command_queue queue, struct command *rest)
+{
+    struct command *taken = rest;
+    pthread_mutex_lock(&mutex);
+    struct watched *watched = *link_of(queue);
+    if (watched) {
+        *watched->end = rest;
+        taken = watched->commands;
+        clear(watched);
+    }
+    pthread_mutex_unlock(&mutex);
+    return taken;
+}
+
+struct command *mfi_opencl_unwatch(cl_command_queue queue)
 {
     pthread_mutex_lock(&mutex);
     struct watched **link = link_of(queue);
@@ -208,24 +228,7 @@ void mfi_opencl_unwatch(cl_command_queue queue)
     if (watched)
         *link = watched->next;
     pthread_mutex_unlock(&mutex);
-    if (!watched)
-        return;
-    forget(watched, true);
-    if (watched->failed)
-        clReleaseEvent(watched->failed);
+    struct command *left = watched ? watched->commands : NULL;
     free(watched);
-}
-
-cl_event mfi_opencl_take_failure(cl_command_queue queue)
-{
-    cl_event failed = NULL;
-    pthread_mutex_lock(&mutex);
-    struct watched *watched = *link_of(queue);
-    if (watched) {
-        forget(watched, true);
-        failed = watched->failed;
-        watched->failed = NULL;
-    }
-    pthread_mutex_unlock(&mutex);
-    return failed;
+    return left;
 }

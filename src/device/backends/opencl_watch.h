@@ -9,6 +9,15 @@
 #define CL_TARGET_OPENCL_VERSION 120
 #include <CL/cl.h>
 
+/* An event of this backend is a list of commands, which never changes. The first is the newest of
+ * the library's. */
+struct command {
+    struct command *next;
+    cl_command_queue queue;
+    cl_event event;
+    bool is_last; /* a copy or a kernel, behind which the library records an event at once */
+};
+
 /* An event that cannot be queried counts as failed. */
 static inline cl_int status_of(cl_event event)
 {
@@ -21,10 +30,13 @@ static inline cl_int status_of(cl_event event)
 /* Does nothing on another driver, or while MPI's calls are not bound. False if there is no memory.
  */
 bool mfi_opencl_watch(cl_command_queue queue, cl_device_id id);
-void mfi_opencl_unwatch(cl_command_queue queue);
 
-/* Gives a reference to the event of a command that has failed since the last call, or NULL. It
- * forgets the commands that are still pending, so put one of the library's behind them first. */
-cl_event mfi_opencl_take_failure(cl_command_queue queue);
+/* Gives up the commands that were enqueued since the last call, with `rest` behind them. Those that
+ * have succeeded may be missing. Another thread's may be behind the library's newest command, so
+ * that one cannot answer for them. */
+struct command *mfi_opencl_take_commands(cl_command_queue queue, struct command *rest);
+
+/* Gives up the commands that are left. */
+struct command *mfi_opencl_unwatch(cl_command_queue queue);
 
 #endif
