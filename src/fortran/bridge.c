@@ -1,7 +1,30 @@
 /* The calls of bridge.inc. */
+#include "base/error.h"
 #include "fortran/arguments.h"
 #include "fortran/ierror.h"
 #include "fortran/prototypes.h"
+#include "future/runtime.h"
+#include "grequest/raise.h"
+#include "intercept/bind.h"
+#include "mpi/quirks.h"
+
+/* C takes the wrappers of mfut-pmpi to drive a request, but Fortran's waits pass them by. This
+ * fails as mfut_request does. */
+static int check_waits_drive(const char *call, int flags)
+{
+    if (HAS_POLL_HOOK || mfi_calls_are_bound() || mfut_driven_by() & MFUT_DRIVEN_BY_THREAD)
+        return 0;
+    if (current_phase() == PHASE_STOPPED) /* the call will say that */
+        return 0;
+    int code = fail(MFUT_ERR_STATE,
+                    "%s: nothing would drive the request, since this MPI has no poll hook, and its "
+                    "Fortran calls are not bound to mfut and bypass mfut-pmpi; unset "
+                    "MFUT_INTERCEPT and link MPI dynamically, or set MFUT_PROGRESS=thread",
+                    call);
+    if (!(flags & MFUT_REQUEST_QUIET))
+        mfi_raise_last_error();
+    return code;
+}
 
 /* A request that could not be made has met the handler already, unless it was to be quiet. */
 static void finish_request(int code, int flags, MPI_Request made, MPI_Fint *request, int *ierror)
@@ -14,7 +37,9 @@ static void finish_request(int code, int flags, MPI_Request made, MPI_Fint *requ
 void mfut_f_request(mfut_future *const *f, int flags, MPI_Fint *request, int *ierror)
 {
     MPI_Request made = MPI_REQUEST_NULL;
-    int code = mfut_request(*f, (unsigned)flags, &made);
+    int code = check_waits_drive("mfut_request", flags);
+    if (!code)
+        code = mfut_request(*f, (unsigned)flags, &made);
     finish_request(code, flags, made, request, ierror);
 }
 ALSO_FOR_MPI_F08(request);
@@ -22,7 +47,9 @@ ALSO_FOR_MPI_F08(request);
 void mfut_f_into_request(mfut_future **f, MPI_Fint *request, int *ierror)
 {
     MPI_Request made = MPI_REQUEST_NULL;
-    int code = mfut_into_request(f, &made);
+    int code = check_waits_drive("mfut_into_request", 0);
+    if (!code)
+        code = mfut_into_request(f, &made);
     finish_request(code, 0, made, request, ierror);
 }
 ALSO_FOR_MPI_F08(into_request);

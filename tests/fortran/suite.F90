@@ -1,4 +1,5 @@
-! usage: suite, on two ranks; or suite early|row, which must end the job with a message.
+! usage: suite, on two ranks; or suite early|row, which must end the job with a message; or suite
+! wait, which only gives MPI_Wait a request.
 program suite
     use test_checks
     use test_buffers
@@ -10,7 +11,8 @@ program suite
     implicit none
     character(len=8) :: mistake
     type(mfut_stats) :: stats
-    integer :: handler, level, length, table(2, 2)
+    type(mfut_future) :: timer
+    integer :: request, handler, level, length, table(2, 2)
 
     call get_command_argument(1, mistake)
     if (mistake == "early") call mfut_init()
@@ -20,6 +22,12 @@ program suite
     call mfut_init(ierror)
     call check(ierror == MFUT_SUCCESS .and. mfut_version() > 0, "ierror alone starts mfut")
     if (mistake == "row") call mfut_irecv(table(1, :), 2, MPI_INTEGER, 0, 0, MPI_COMM_SELF)
+    if (mistake == "wait") then
+        call mfut_after(1d-2, timer)
+        call mfut_into_request(timer, request)
+        call MPI_Wait(request, MPI_STATUS_IGNORE, ierror)
+        rank = 0
+    end if
 
     if (mistake == "") then
         call MPI_Comm_rank(MPI_COMM_WORLD, rank, ierror)
