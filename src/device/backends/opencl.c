@@ -241,10 +241,10 @@ static int record_event(void *device, void *stream, void **event)
         code = CHECK(clFlush, stream);
     if (code)
         return code;
-    clSetEventCallback(opencl->unrecorded->event, CL_COMPLETE, wake, NULL);
-    struct command *newest = take_unrecorded(opencl, stream);
+    struct command *newest = opencl->unrecorded;
+    clSetEventCallback(newest->event, CL_COMPLETE, wake, NULL);
+    *event = take_unrecorded(opencl, stream);
     newest->next = mfi_opencl_take_commands(stream, newest->next);
-    *event = newest;
     return 0;
 }
 

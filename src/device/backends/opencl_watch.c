@@ -93,9 +93,9 @@ static cl_int note(cl_command_queue queue, struct command *noted, cl_event *for_
        const size_t *sizes, const size_t *group), \
       (kernel, dimensions, offsets, sizes, group)) \
     X(Task, (cl_kernel kernel), (kernel)) \
-    X(NativeKernel, (void (CL_CALLBACK *function)(void *), void *arguments, size_t size, \
+    X(NativeKernel, (void (CL_CALLBACK *kernel)(void *), void *arguments, size_t size, \
        cl_uint buffer_count, const cl_mem *buffers, const void **places), \
-      (function, arguments, size, buffer_count, buffers, places)) \
+      (kernel, arguments, size, buffer_count, buffers, places)) \
     TRANSFER(X, ReadBuffer, void *) \
     TRANSFER(X, WriteBuffer, const void *) \
     X(CopyBuffer, (cl_mem from, cl_mem to, size_t from_offset, size_t to_offset, size_t size), \
