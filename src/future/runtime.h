@@ -50,7 +50,8 @@ HOT_INLINE int check_running(const char *call)
 /* For what is always allowed while the last mfut_finalize runs. */
 HOT_INLINE int check_not_stopped(const char *call)
 {
-    return likely(current_phase() != PHASE_STOPPED) ? 0 : check_running(call);
+    return likely(current_phase() != PHASE_STOPPED) || mfi_may_start_late(call) ? 0
+                                                                                : MFUT_ERR_STATE;
 }
 
 static inline int fail_wrong_thread(const char *call)
