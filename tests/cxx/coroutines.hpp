@@ -179,10 +179,11 @@ struct long_loop {
 
 START_TEST(a_million_awaits_need_constant_stack_and_memory)
 {
-    // Once is enough, and it needs no MPI.
-    if (world_rank != 0 || thread_level == MPI_THREAD_MULTIPLE)
-        return;
+#ifdef __SANITIZE_THREAD__
+    enum { AWAITS = 20000 }; // ThreadSanitizer is slow, and the loop has one thread
+#else
     enum { AWAITS = 1000000 };
+#endif
     long_loop loop;
     const mfut::future<> f = loop.run(2 * AWAITS);
     const long blocks = live_blocks();
@@ -237,6 +238,7 @@ static void add_coroutine_tests(TCase *tests)
     tcase_add_test(tests, a_coroutine_that_awaits_its_own_future_fails);
     tcase_add_test(tests, a_coroutine_lambda_keeps_its_captures_until_it_ends);
     tcase_add_test(tests, coroutines_move_between_threads);
-    tcase_add_test(tests, a_million_awaits_need_constant_stack_and_memory);
+    if (thread_level != MPI_THREAD_MULTIPLE) // once is enough
+        tcase_add_test(tests, a_million_awaits_need_constant_stack_and_memory);
     tcase_add_test(tests, a_coroutine_of_another_type_can_await_a_future);
 }
