@@ -131,6 +131,10 @@ static void put_comms(struct writer *writer)
         put(writer, ",");
         const char *last = load_relaxed(&info->last_collective);
         put_text(writer, "last", last ? last : "");
+        uint64_t sent = load_relaxed(&info->last_send);
+        int dest = world_rank_of(info, (int)(sent >> 32) - 1);
+        if (dest >= 0)
+            put(writer, ",\"sent_to\":%d,\"sent_tag\":%d", dest, (int)(uint32_t)sent);
         put_members(writer, info);
         put(writer, "}");
     }
@@ -264,7 +268,7 @@ static void put_tree(struct writer *writer, struct vertex *root, bool is_awaited
         char label[NAME_SHOWN];
         copy_label(named, label);
         if (mfi_future_try_ref(step.vertex->future)) {
-            put_future(writer, step.vertex, (struct waiter){NULL, label, is_awaited});
+            put_future(writer, step.vertex, (struct waiter){"", label, is_awaited});
             mfi_future_unref(step.vertex->future);
         }
         for (size_t i = step.vertex->edge_count; i-- > 0;) {
@@ -339,7 +343,7 @@ static void put_stall(struct writer *writer, const struct rank_state *state)
     writer->is_cut |= state->calls->is_cut;
     writer->remote = 0;
     for (size_t i = 0; i < state->arrivals->count; i++)
-        put_remote(writer, &state->arrivals->of[i], &(struct waiter){NULL, "", false});
+        put_remote(writer, &state->arrivals->of[i], &(struct waiter){"a message", "", false});
     end_list(writer);
 }
 

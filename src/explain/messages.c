@@ -94,6 +94,23 @@ static void find_near_miss(const struct wait *receive, message_list by_receiver,
         consider(best, (struct near_miss){MISS_DESTINATION, receive, by_sender.of[found]});
 }
 
+/* A rank has taken no message on a communicator that it has never used. */
+static void add_unseen_messages(const struct job *job, const struct report *sender,
+                                message_list *all)
+{
+    for (int i = 0; i < sender->comms.count; i++) {
+        const struct comm_use *use = &sender->comms.of[i];
+        const struct report *receiver =
+            use->sent_to == ANY ? NULL : job->ranks[use->sent_to].report;
+        if (!receiver || use->sent_tag == ANY || use_of(receiver, use->comm))
+            continue;
+        struct wait *message = ALLOCATE(1, struct wait);
+        *message = (struct wait){SEND, sender->rank, use->sent_to, use->sent_tag,      ANY,
+                                 "",   "",           use,          .has_arrived = true};
+        APPEND(*all, message);
+    }
+}
+
 near_miss_list match_messages(const struct job *job)
 {
     message_list all = {0};
@@ -107,6 +124,8 @@ near_miss_list match_messages(const struct job *job)
                 APPEND(all, wait);
         for (int i = 0; report && i < report->arrivals.count; i++)
             APPEND(all, &report->arrivals.of[i]);
+        if (report)
+            add_unseen_messages(job, report, &all);
     }
     SORT(all, by_ends);
     for (int rank = 0; rank < job->size; rank++)

@@ -10,7 +10,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-enum { FORMAT_VERSION = 1, MOST_RANKS = 1 << 24, MOST_BYTES = 64 << 20 };
+enum { FORMAT_VERSION = 1, MOST_RANKS = 1 << 22, MOST_BYTES = 64 << 20 };
 #define MOST_MILLISECONDS (INT64_C(1) << 52)
 
 /* After a bad member, reading goes on with a harmless value in its place. */
@@ -97,7 +97,10 @@ static void read_comm(struct reader *reader, const json_t *item)
                            .name = text(reader, item, "name"),
                            .origin = text(reader, item, "origin"),
                            .collectives = (int)number(reader, item, "collectives", 0, INT_MAX),
-                           .last_collective = text(reader, item, "last")};
+                           .last_collective = text(reader, item, "last"),
+                           .sent_to =
+                               number_or_any(reader, item, "sent_to", reader->report->size - 1),
+                           .sent_tag = number_or_any(reader, item, "sent_tag", INT_MAX)};
     read_members(reader, json_object_get(item, "members"), &use);
     APPEND(reader->report->comms, use);
 }

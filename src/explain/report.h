@@ -19,6 +19,7 @@ struct comm_use {
     const char *key, *id, *name, *origin;
     int collectives; /* that this rank has entered */
     const char *last_collective;
+    int sent_to, sent_tag;    /* of its last send, or ANY */
     LIST(struct run) members; /* empty if this rank does not tell */
     struct comm *comm;        /* the job's, once the rank has joined it */
 };

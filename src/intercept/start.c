@@ -22,6 +22,8 @@ static void note(MPI_Request request, struct peer_wait wait, bool is_persistent)
         return;
     if (wait.kind == WAIT_COLLECTIVE)
         wait.number = mfi_comm_count_collective(info, wait.call);
+    if (wait.kind == WAIT_SEND && !is_persistent)
+        comm_note_send(info, wait.rank, wait.tag);
     mfi_request_note(request, &wait, is_persistent);
 }
 

@@ -36,7 +36,10 @@ static void enter_message(struct blocked *call, const char *name, MPI_Comm comm,
     first.call = second.call = name;
     first.comm = second.comm = comm;
     *call = (struct blocked){name, first, second, .drives = wrappers_drive()};
-    mfi_comm_note(comm);
+    struct comm_info *info = mfi_comm_note(comm);
+    const struct peer_wait *send = first.kind == WAIT_SEND ? &first : &second;
+    if (send->kind == WAIT_SEND)
+        comm_note_send(info, send->rank, send->tag);
     mfi_blocked_enter(call);
 }
 

@@ -196,6 +196,7 @@ static COLD struct comm_info *add(MPI_Comm comm, const char *origin, uint64_t li
             info->name[0] = '\0';
             store_relaxed(&info->collectives, 0);
             store_relaxed(&info->last_collective, NULL);
+            store_relaxed(&info->last_send, 0);
             store_relaxed(&info->handle, comm);
             store_release(&info->is_freed, false); /* pairs with mfi_comm_note */
         }

@@ -15,6 +15,7 @@ struct comm_info {
     atomic_bool is_freed;
     _Atomic unsigned collectives; /* that this rank has entered; such calls never overlap */
     _Atomic(const char *) last_collective; /* its name, or NULL */
+    _Atomic uint64_t last_send; /* the destination plus 1 in the high half, and the tag; or 0 */
     /* Equal on all its ranks, with no communication: a hash of its group, and if its origin is
      * known, of its parent's id and of the number of the call that made it. */
     uint64_t id;
@@ -30,6 +31,14 @@ struct comm_info *mfi_comm_note(MPI_Comm comm);
 void mfi_comm_note_made(MPI_Comm made, const char *call, const struct comm_info *parent,
                         int number);
 void mfi_comm_note_name(MPI_Comm comm);
+
+/* A rank cannot look for messages on a communicator that it made before mfut_init and has not used.
+ * So the senders tell of their last. `info` may be NULL. */
+static inline void comm_note_send(struct comm_info *info, int dest, int tag)
+{
+    if (info && dest >= 0 && tag >= 0)
+        store_relaxed(&info->last_send, ((uint64_t)dest + 1) << 32 | (uint32_t)tag);
+}
 
 /* Counts a collective call, and gives its number, which starts at 1. */
 int mfi_comm_count_collective(struct comm_info *info, const char *call);

@@ -311,7 +311,7 @@ HOT_INLINE int start_send(const char *call, enum form_of_operation form, const v
         error = error_of_start(operation, error);
     }
     if (is_watching() && error == MPI_SUCCESS)
-        mfi_request_note_own(*request, comm);
+        mfi_request_note_own(*request, comm, dest, tag);
     if (error == MPI_SUCCESS && form == SEND && ends_at_once(operation, f))
         return 0;
     return launch(call, operation, error, f);
@@ -348,7 +348,7 @@ int mfut_irecv(void *buf, int count, MPI_Datatype type, int source, int tag, MPI
                                hides_errors)
             : error_of_start(operation, MPI_Irecv(buf, count, type, source, tag, comm, request));
     if (is_watching() && error == MPI_SUCCESS)
-        mfi_request_note_own(*request, comm);
+        mfi_request_note_own(*request, comm, MPI_PROC_NULL, tag);
     return launch(__func__, operation, error, f);
 }
 

@@ -62,10 +62,10 @@ void mfi_request_note_freed(MPI_Request request)
     forget(request, true);
 }
 
-void mfi_request_note_own(MPI_Request request, MPI_Comm comm)
+void mfi_request_note_own(MPI_Request request, MPI_Comm comm, int dest, int tag)
 {
     forget(request, true);
-    mfi_comm_note(comm);
+    comm_note_send(mfi_comm_note(comm), dest, tag);
 }
 
 struct peer_wait mfi_request_wait_of(MPI_Request request)

@@ -13,8 +13,9 @@ void mfi_request_note(MPI_Request request, const struct peer_wait *wait, bool is
 void mfi_request_note_ended(MPI_Request request);
 void mfi_request_note_freed(MPI_Request request);
 
-/* For a send or receive that mfut has just started by an MPI_ name, and describes itself. */
-void mfi_request_note_own(MPI_Request request, MPI_Comm comm);
+/* For a send or receive that mfut has just started by an MPI_ name, and describes itself. `dest` is
+ * MPI_PROC_NULL for a receive. */
+void mfi_request_note_own(MPI_Request request, MPI_Comm comm, int dest, int tag);
 
 /* Gives WAIT_UNKNOWN_REQUEST if there is no note. */
 struct peer_wait mfi_request_wait_of(MPI_Request request);

@@ -99,7 +99,7 @@ static void post(struct outcome_send *send)
     bytes_done(&bytes);
     error = error_of_call(error, send->request == MPI_REQUEST_NULL);
     if (error == MPI_SUCCESS && is_watching())
-        mfi_request_note_own(send->request, send->comm);
+        mfi_request_note_own(send->request, send->comm, send->dest, send->tag);
     if (error == MPI_SUCCESS)
         return;
     send->request = MPI_REQUEST_NULL;

@@ -20,6 +20,8 @@ static int rank;
 static char seen_path[PATH_MAX];
 static MPI_Comm halo; /* has the ranks in reverse */
 
+static MPI_Comm early; /* is made before mfut_init */
+
 static void check(int code)
 {
     if (code == 0)
@@ -103,6 +105,18 @@ static void wrong_communicator(void)
     }
 }
 
+/* The message is on a communicator that its receiver has not used since mfut_init. */
+static void unused_communicator(void)
+{
+    if (rank == 0) {
+        receive_from(1, 7, halo);
+        receive_from(1, 7, early);
+    } else if (rank == 1) {
+        rescue_with(send_tag_7_to_rank_0);
+        send_to(0, 7, early);
+    }
+}
+
 /* With MPI's own requests, of which one ends. */
 static void wrong_peer(void)
 {
@@ -118,9 +132,8 @@ static void wrong_peer(void)
         rescue_with(send_tag_7_to_rank_0);
         MPI_Ssend(NULL, 0, MPI_INT, 3 - 3, 7, halo);
     } else {
-        MPI_Status status;
         receive_from(0, 1, halo);
-        MPI_Recv(NULL, 0, MPI_INT, 3 - 2, 7, halo, &status);
+        receive_from(2, 7, halo);
     }
     if (rank == 0)
         send_to(3, 1, halo);
@@ -326,13 +339,20 @@ static const struct {
     const char *name;
     void (*run)(void);
 } hangs[] = {
-    HANG(wrong_tag),          HANG(wrong_communicator),
-    HANG(wrong_peer),         HANG(cycle),
-    HANG(skipped_collective), HANG(unset_promise),
-    HANG(throttle),           HANG(slow),
+    HANG(wrong_tag),
+    HANG(wrong_communicator),
+    HANG(unused_communicator),
+    HANG(wrong_peer),
+    HANG(cycle),
+    HANG(skipped_collective),
+    HANG(unset_promise),
+    HANG(throttle),
+    HANG(slow),
 #ifndef WITHOUT_RPC
-    HANG(skipped_fence),      HANG(computing_handler),
-    HANG(computing_callee),   HANG(callee_in_barrier),
+    HANG(skipped_fence),
+    HANG(computing_handler),
+    HANG(computing_callee),
+    HANG(callee_in_barrier),
 #endif
 };
 
@@ -358,6 +378,8 @@ int main(int argc, char *argv[])
     setenv("MFUT_WATCHDOG_FILE", "off", 1); /* so that no later setenv moves the environment */
     MPI_Init_thread(&argc, &argv, MPI_THREAD_MULTIPLE, &level);
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
+    MPI_Comm_dup(MPI_COMM_WORLD, &early);
+    MPI_Comm_set_name(early, "early");
     for (int i = 2; i < argc; i++)
         for (size_t j = 0; j < sizeof hangs / sizeof *hangs; j++)
             if (strcmp(argv[i], hangs[j].name) == 0) {
@@ -366,6 +388,7 @@ int main(int argc, char *argv[])
             }
     if (rank == 0)
         printf("hangs: %d ended\n", ran);
+    MPI_Comm_free(&early);
     MPI_Finalize();
     return ran != argc - 2;
 }
