@@ -173,7 +173,7 @@ static void find_components(struct graph *graph)
 
 struct graph build_graph(const struct job *job, group_list groups)
 {
-    struct graph graph = {job, job->size + groups.count, .nodes = NULL};
+    struct graph graph = {job, job->size + groups.count, .edges.of = ALLOCATE(1, struct edge)};
     graph.nodes = ALLOCATE(graph.count, struct node);
     for (int rank = 0; rank < job->size; rank++)
         add_rank(&graph, rank);

@@ -38,9 +38,9 @@ struct graph build_graph(const struct job *job, group_list groups);
 /* The nodes of a shortest cycle that begins with this one; none if there is no such cycle. */
 rank_list cycle_through(const struct graph *graph, int node);
 
-#define FOR_EACH_EDGE(edge, graph, node)                                                           \
-    for (const struct edge *edge = (graph)->edges.of + (graph)->nodes[node].first_edge,            \
-                           *end_of_edges = edge + (graph)->nodes[node].edge_count;                 \
-         edge < end_of_edges; edge++)
+#define FOR_EACH_EDGE(each, graph, node)                                                           \
+    for (const struct edge *(each) = (graph)->edges.of + (graph)->nodes[node].first_edge,          \
+                           *end_of_edges = (each) + (graph)->nodes[node].edge_count;               \
+         (each) < end_of_edges; (each)++)
 
 #endif

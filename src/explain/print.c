@@ -76,10 +76,15 @@ static void say_mixed(const struct page *page, const struct group *group)
     say(page, " called %s, and the others %s", group->odd_call, group->usual_call);
 }
 
+static bool is_callee(const struct cause *cause)
+{
+    return cause->other && cause->other->kind == CALL;
+}
+
 static void say_cause(const struct page *page, const struct cause *cause)
 {
     const struct rank *rank = &page->job->ranks[cause->rank];
-    bool is_callee = cause->other && cause->other->kind == CALL;
+
     switch (cause->kind) {
     case WRONG_TAG:
     case WRONG_COMM:
@@ -92,7 +97,7 @@ static void say_cause(const struct page *page, const struct cause *cause)
         break;
     case NOT_DRIVING:
         say(page, "no progress. Rank %d is in %s, which %s", cause->rank, rank->report->call,
-            is_callee ? "serves no remote calls" : "does not drive its futures");
+            is_callee(cause) ? "serves no remote calls" : "does not drive its futures");
         break;
     case FULL_THROTTLE:
         say(page,
@@ -119,7 +124,7 @@ static void say_cause(const struct page *page, const struct cause *cause)
     case BUSY:
         say(page, "rank %d is %s%s", cause->rank,
             rank->report->is_moving ? "busy" : "busy computing",
-            is_callee ? ", and has not answered a remote call" : "");
+            is_callee(cause) ? ", and has not answered a remote call" : "");
         break;
     case NO_REPORT:
         say(page,

@@ -93,7 +93,7 @@ static struct spread spread_of(const struct job *job, rank_list fold)
         const struct wait *wait = job->ranks[fold.of[i]].shown;
         spread.what |= wait->what != first->what;
         spread.label |= wait->label != first->label;
-        spread.comm |= wait->use && wait->use->comm != first->use->comm;
+        spread.comm |= first->use && wait->use->comm != first->use->comm;
         spread.tag |= wait->tag != first->tag;
         spread.peer |= wait->peer != first->peer;
         spread.distance |= distance_to_peer(job, wait) != distance_to_peer(job, first);

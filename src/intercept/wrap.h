@@ -11,6 +11,7 @@
 
 /* What the wrapper of a watched call goes on with. */
 #define BODY(name) int mfi_body_##name
+/* NOLINTNEXTLINE(bugprone-macro-parentheses): the list comes with its parentheses */
 #define DECLARE_BODY(name, parameters, arguments) INTERNAL BODY(name) parameters;
 FOR_EACH_WATCHED_CALL(DECLARE_BODY)
 
