@@ -110,9 +110,9 @@ START_TEST(the_watchdog_names_a_collective_call_that_a_rank_stays_away_from)
 {
     mfut_rpc *rpc;
     restart_with("MFUT_WATCHDOG", "0.04");
-    lag_until_reported("  \"mfut_rpc_create, which needs every rank\", MPI request\n");
+    lag_until_reported("  \"mfut_rpc_create, which needs every rank\", MPI request");
     assert_ok(mfut_rpc_create(MPI_COMM_WORLD, NULL, &rpc));
-    lag_until_reported("  \"mfut_rpc_start, which needs every rank\", MPI request\n");
+    lag_until_reported("  \"mfut_rpc_start, which needs every rank\", MPI request");
     assert_ok(mfut_rpc_start(rpc));
     assert_ok(mfut_rpc_shutdown(rpc));
 }
