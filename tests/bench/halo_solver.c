@@ -65,6 +65,14 @@ void halo_solve(bool with_futures)
     solve(&timed, with_futures ? step_with_futures : step_with_plain_mpi);
 }
 
+void halo_restart_mfut(void)
+{
+    check(mfut_pool_destroy(timed.writer));
+    check(mfut_finalize());
+    check(mfut_init(NULL));
+    check(mfut_pool_create(1, &timed.writer));
+}
+
 void halo_close(void)
 {
     verify(&timed, &reference);

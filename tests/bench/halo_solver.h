@@ -16,4 +16,7 @@ void halo_rewind(void);
 void halo_solve(bool with_futures);
 void halo_close(void);
 
+/* Finalizes mfut and starts it again, so that it reads its settings anew. */
+void halo_restart_mfut(void);
+
 #endif

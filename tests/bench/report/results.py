@@ -1,4 +1,4 @@
-"""Reads back what print.c and machine.sh print."""
+"""Reads back what print.c, machine.sh and instructions.sh print."""
 
 from __future__ import annotations
 
@@ -58,6 +58,7 @@ class Match:
 class Results:
     machines: list[str] = field(default_factory=list)
     sections: list[Section] = field(default_factory=list)
+    instructions: list[str] = field(default_factory=list)  # the lines of tables in Markdown
 
     def select(self, titles: tuple[str, ...], level: str | None = None) -> list[Section]:
         found = [s for s in self.sections if s.title in titles and level in (None, s.level)]
@@ -100,6 +101,8 @@ def read(paths: list[Path]) -> Results:
                 raise ValueError(f"{path} is from a run that failed: {line}")
             if line.startswith("Machine: "):
                 results.machines.append(line[len("Machine: ") :])
+            elif line.startswith("|"):
+                results.instructions.append(line)
             elif line.startswith("== "):
                 results.sections.append(Section(*line[3:].split("; ", 3)))
             elif results.sections and (row := parse_row(line)):

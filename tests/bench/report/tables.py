@@ -50,6 +50,13 @@ def peers_wins(matches: list[Match]) -> str:
     return "\n".join(["A peer wins these rows:", "", *wins]) if wins else "No peer wins a row."
 
 
+def instructions(lines: list[str]) -> str:
+    if not lines:
+        raise ValueError("no counts of instructions: run `make bench` with valgrind installed")
+    gaps = ["\n" if after.startswith("|---") else "" for after in lines[1:]] + [""]
+    return "\n".join(gap + line for gap, line in zip(gaps, lines)).strip()
+
+
 def machine(results: Results) -> str:
     text = f"{results.machines[0]}; {results.sections[0].library}."
     rows = [row for section in results.sections for row in section.rows if row.quartiles]
@@ -68,6 +75,8 @@ def parts(results: Results) -> dict[str, str]:
     return {
         "machine": machine(results),
         "main": rows_table(results.main_rows()),
+        "instructions": instructions(results.instructions),
+        "cxx": sections_table(results, "C++"),
         "multiple": rows_table(results.main_rows("MPI_THREAD_MULTIPLE")),
         "threads": sections_table(results, "Threads"),
         "patterns": sections_table(results, "Patterns"),
