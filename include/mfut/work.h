@@ -66,6 +66,12 @@ MFUT_API int mfut_pool_create(int threads, mfut_pool **pool);
  * Errors: MFUT_ERR_STATE from a callback or a task. */
 MFUT_API int mfut_pool_destroy(mfut_pool *pool);
 
+/** Give up a pool from anywhere, as a destructor must be able to.
+ *
+ * This is mfut_pool_destroy, except that in a callback or a task it returns at once. The pool then
+ * finishes its queued work and frees itself. NULL does nothing. */
+MFUT_API void mfut_pool_drop(mfut_pool *pool);
+
 /** Run a function on a pool.
  *
  * Tasks start in the order submitted. Cancelling one that is still queued skips fn and ends its
@@ -83,6 +89,20 @@ MFUT_API int mfut_submit(mfut_pool *pool, mfut_task_fn *fn, void *arg, mfut_futu
  * only if it comes while fn is queued; an earlier one goes to the parent. */
 MFUT_API int mfut_then_on(mfut_pool *pool, mfut_future *parent, mfut_then_fn *fn, void *arg,
                           mfut_future **child);
+
+/** Run a function on a pool, or another if that is skipped.
+ *
+ * This is mfut_submit, but skipped(arg) runs as a callback if fn never will. So the two can free
+ * arg with no mfut_defer, which would keep every round of a loop that links each task to the next.
+ * If the call fails, neither runs. */
+MFUT_API int mfut_submit_or_else(mfut_pool *pool, mfut_task_fn *fn, mfut_destroy_fn *skipped,
+                                 void *arg, mfut_future **f);
+
+/** Run a then function on a pool, or another if that is skipped.
+ *
+ * This is to mfut_then_on what mfut_submit_or_else is to mfut_submit. */
+MFUT_API int mfut_then_on_or_else(mfut_pool *pool, mfut_future *parent, mfut_then_fn *fn,
+                                  mfut_destroy_fn *skipped, void *arg, mfut_future **child);
 
 /** Replace a handle by that of a child that runs a function on a pool, on success.
  *
@@ -110,6 +130,13 @@ MFUT_API int mfut_throttle_create(const mfut_throttle_options *options, mfut_thr
  *
  * Errors: MFUT_ERR_STATE from a callback or a task, which frees nothing. */
 MFUT_API int mfut_throttle_destroy(mfut_throttle *t);
+
+/** Give up a throttle from anywhere, as a destructor must be able to.
+ *
+ * It waits as mfut_throttle_destroy does, except in a callback or a task. There the throttle goes
+ * on launching, and frees itself after its last item. An item's failure does not count as looked
+ * at. NULL does nothing. */
+MFUT_API void mfut_throttle_drop(mfut_throttle *t);
 
 /** Launch some work once a throttle has room for it.
  *

@@ -64,7 +64,7 @@ void mfi_pool_release(mfut_pool *pool)
 {
     if (counter_add(&pool->references, -1) != 0)
         return;
-    if (pool->has_leaver) /* it ran a then function or a handler after mfut_pool_destroy */
+    if (pool->has_leaver) /* nobody was waiting to join it */
         pthread_detach(pool->leaver);
     sem_destroy(&pool->wakeups);
     pthread_attr_destroy(&pool->attributes);
@@ -429,9 +429,9 @@ static void await_threads(mfut_pool *pool, struct eventcount *events)
     }
 }
 
-static void close_and_release(mfut_pool *pool)
+/* Tells the threads to leave once the queue is empty. `events` may be NULL. */
+static void begin_closing(mfut_pool *pool, struct eventcount *events)
 {
-    struct eventcount *events = mfi_eventcount_for_waiting();
     spin_lock(&pool->lock);
     store_relaxed(&pool->closing, true);
     pool->destroyer = events;
@@ -441,6 +441,12 @@ static void close_and_release(mfut_pool *pool)
     spin_unlock(&pool->lock);
     while (sleepers--)
         sem_post(&pool->wakeups);
+}
+
+static void close_and_release(mfut_pool *pool)
+{
+    struct eventcount *events = mfi_eventcount_for_waiting();
+    begin_closing(pool, events);
     await_threads(pool, events);
     mfi_pool_release(pool);
 }
@@ -453,6 +459,16 @@ int mfut_pool_destroy(mfut_pool *pool)
     if (!code)
         close_and_release(pool);
     return code;
+}
+
+void mfut_pool_drop(mfut_pool *pool)
+{
+    if (pool && mfi_frame) {
+        begin_closing(pool, NULL);
+        mfi_pool_release(pool);
+    } else if (pool) {
+        close_and_release(pool);
+    }
 }
 
 /* Spare threads are started by whichever thread needs one, so the creator's CPUs are kept. Gives

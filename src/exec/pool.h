@@ -10,7 +10,8 @@ struct task {
     struct node node;    /* guarded by the pool's lock */
     mfut_pool *pool;     /* with a reference */
     mfut_future *parent; /* of a then function, with a reference while it is queued or running */
-    bool must_run;       /* the request to cancel came before it was queued */
+    mfut_destroy_fn *skipped; /* runs if the function never does; may be NULL */
+    bool must_run;            /* the request to cancel came before it was queued */
 };
 
 /* What a pool does with its tasks. */

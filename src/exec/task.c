@@ -4,6 +4,7 @@
 #include "exec/pool.h"
 #include "future/closing.h"
 #include "future/result.h"
+#include "future/set.h"
 #include "future/walk.h"
 #include "progress/progress.h"
 
@@ -53,6 +54,8 @@ static void skip(struct task *task, struct outcome outcome)
 {
     if (task->parent)
         mfi_future_unref(task->parent);
+    mfi_destroy_unshared(
+        &(struct owned_value){.owned = task->producer.future->own.arg, .destroy = task->skipped});
     future_end_with(task->producer.future, outcome);
 }
 
@@ -123,21 +126,34 @@ static int make_task(const char *call, mfut_pool *pool, void *arg, struct task *
 }
 
 /* A cancel that comes before the task is queued finds nothing to skip, and the task runs. */
-int mfut_submit(mfut_pool *pool, mfut_task_fn *fn, void *arg, mfut_future **f)
+static int submit(const char *call, mfut_pool *pool, mfut_task_fn *fn, mfut_destroy_fn *skipped,
+                  void *arg, mfut_future **f)
 {
     struct task *task = NULL;
     clear_output(f);
-    int code = fn ? make_task(__func__, pool, arg, &task) : fail_null(__func__, "the function");
+    int code = fn ? make_task(call, pool, arg, &task) : fail_null(call, "the function");
     if (code)
         return code;
     struct dispatch_frame frame;
     frame_enter(&frame);
+    task->skipped = skipped;
     task->producer.future->own.task = fn;
     future_publish(task->producer.future, f);
     mfi_pool_enqueue(task);
     frame_leave(&frame);
     run_deferred_if_allowed();
     return 0;
+}
+
+int mfut_submit(mfut_pool *pool, mfut_task_fn *fn, void *arg, mfut_future **f)
+{
+    return submit(__func__, pool, fn, NULL, arg, f);
+}
+
+int mfut_submit_or_else(mfut_pool *pool, mfut_task_fn *fn, mfut_destroy_fn *skipped, void *arg,
+                        mfut_future **f)
+{
+    return submit(__func__, pool, fn, skipped, arg, f);
 }
 
 static void enqueue_child(struct watcher *watcher, mfut_future *parent)
@@ -187,20 +203,33 @@ static void attach_child(mfut_future *child, mfut_future *parent, mfut_future **
     frame_leave(&frame);
 }
 
-int mfut_then_on(mfut_pool *pool, mfut_future *parent, mfut_then_fn *fn, void *arg,
-                 mfut_future **child)
+static int then_on(const char *call, mfut_pool *pool, mfut_future *parent, mfut_then_fn *fn,
+                   mfut_destroy_fn *skipped, void *arg, mfut_future **child)
 {
     static const struct watcher_type relay = {enqueue_child, WATCHER_RELAY};
     mfut_future *made = NULL;
     clear_output(child);
-    int code = parent ? make_child(__func__, pool, parent, fn, arg, &made)
-                      : fail_null(__func__, "the parent");
+    int code =
+        parent ? make_child(call, pool, parent, fn, arg, &made) : fail_null(call, "the parent");
     if (code)
         return code;
+    task_of(made->producer)->skipped = skipped;
     made->own.watcher.type = &relay;
     attach_child(made, parent, child);
     run_deferred_if_allowed(); /* not sooner: a callback may release the parent */
     return 0;
+}
+
+int mfut_then_on(mfut_pool *pool, mfut_future *parent, mfut_then_fn *fn, void *arg,
+                 mfut_future **child)
+{
+    return then_on(__func__, pool, parent, fn, NULL, arg, child);
+}
+
+int mfut_then_on_or_else(mfut_pool *pool, mfut_future *parent, mfut_then_fn *fn,
+                         mfut_destroy_fn *skipped, void *arg, mfut_future **child)
+{
+    return then_on(__func__, pool, parent, fn, skipped, arg, child);
 }
 
 int mfut_chain_on(mfut_pool *pool, mfut_future **f, mfut_then_fn *fn, void *arg)

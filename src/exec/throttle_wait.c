@@ -169,6 +169,14 @@ int mfut_throttle_destroy(mfut_throttle *t)
     return code;
 }
 
+void mfut_throttle_drop(mfut_throttle *t)
+{
+    if (t && !mfi_frame)
+        await_items(__func__, t);
+    if (t)
+        mfi_throttle_release(t);
+}
+
 void mfi_throttle_drop(mfut_throttle *t)
 {
     await_items("a wait for a device's work", t);
