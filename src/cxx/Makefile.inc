@@ -10,6 +10,7 @@ cxxparts_HEADERS = \
 	include/mfut/cxx/coroutine.hpp \
 	include/mfut/cxx/error.hpp \
 	include/mfut/cxx/future.hpp \
+	include/mfut/cxx/lender.hpp \
 	include/mfut/cxx/patterns.hpp \
 	include/mfut/cxx/promise.hpp \
 	include/mfut/cxx/rpc.hpp \

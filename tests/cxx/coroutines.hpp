@@ -12,8 +12,7 @@ static mfut::future<unique_int> receive_number(int tag)
 static mfut::future<int> add_two_numbers()
 {
     const unique_int first = co_await receive_number(10);
-    const unique_int second = co_await receive_number(20);
-    co_return *first + *second;
+    co_return receive_number(20).then([one = *first](unique_int other) { return one + *other; });
 }
 
 START_TEST(the_programs_waitall_resumes_a_coroutine)
@@ -121,11 +120,12 @@ START_TEST(a_coroutine_lambda_keeps_its_captures_until_it_ends)
 {
     std::atomic<int> destroyed{0};
     mfut::promise<int> p;
+    auto add = [&p, two = 2, w = witness(destroyed)](int one) -> mfut::future<int> {
+        const int three = co_await p.get_future();
+        co_return one + two + three;
+    };
     const auto f = mfut::make_ready_future(1).then(
-        [&p, two = 2, w = witness(destroyed)](int one) -> mfut::future<int> {
-            const int three = co_await p.get_future();
-            co_return one + two + three;
-        });
+        [inner = std::move(add)](int one) { return inner(one).with_timeout(60); });
     ck_assert_int_eq(destroyed, 0);
     p.set_value(3);
     ck_assert_int_eq(f.get(), 6);

@@ -30,6 +30,7 @@ START_TEST(a_value_that_cannot_be_copied_is_lent_often_and_taken_once)
     owners.push_back(std::make_unique<int>(5));
     const auto f = mfut::make_ready_future(std::move(owners));
     ck_assert_int_eq(f.then([](const std::vector<unique_int> &v) { return *v[0]; }).get(), 5);
+    ck_assert_int_eq(f.then([](const auto &v) { return *v[0]; }).get(), 5);
     ck_assert_int_eq(*f.value()[0], 5);
     ck_assert_int_eq(*f.get()[0], 5);
     assert_throws(MFUT_ERR_STATE, "has been taken", f.get());
@@ -37,6 +38,8 @@ START_TEST(a_value_that_cannot_be_copied_is_lent_often_and_taken_once)
 
     const auto text = mfut::make_ready_future(std::string(100, 'x'));
     const std::string first = text.get();
+    ck_assert(mfut::make_ready_future<std::string>(first).get() == first);
+    mfut::make_ready_future<void>().get();
     ck_assert(text.value() == first);
     mfut::future<>(text).get();
 }
@@ -171,6 +174,31 @@ START_TEST(then_with_a_small_capture_allocates_only_its_future)
 }
 END_TEST
 
+START_TEST(captures_and_the_lent_value_outlive_the_operations_that_a_callback_starts)
+{
+    std::atomic<int> destroyed{0};
+    const mfut::promise<> rest_of_a_loop;
+    const auto f = mfut::make_ready_future(std::pair(7, witness(destroyed)))
+                       .then([&, own = 0,
+                              w = witness(destroyed)](const std::pair<int, witness> &lent) mutable {
+                           mfut::issend(&lent.first, 1, MPI_INT, 0, 1, MPI_COMM_SELF);
+                           return mfut::irecv(&own, 1, MPI_INT, 0, 2, MPI_COMM_SELF).then([&] {
+                               ck_assert(own == 7 && destroyed == 0);
+                               return rest_of_a_loop.get_future();
+                           });
+                       });
+    int number = 0;
+    ck_assert_int_eq(destroyed, 0);
+    mfut::irecv(&number, 1, MPI_INT, 0, 1, MPI_COMM_SELF).get();
+    mfut::isend(&number, 1, MPI_INT, 0, 2, MPI_COMM_SELF).get();
+    while (destroyed < 2)
+        mfut::progress();
+    rest_of_a_loop.set_value();
+    f.get();
+    ck_assert_int_eq(destroyed, 2);
+}
+END_TEST
+
 static mfut::future<> count_down(int steps, size_t &most_futures)
 {
     most_futures = std::max(most_futures, live_futures());
@@ -184,6 +212,13 @@ START_TEST(a_loop_of_thens_keeps_no_past_step)
     size_t most_futures = 0;
     count_down(2000, most_futures).get();
     ck_assert_uint_lt(most_futures, 100);
+
+    const auto send_many = [] {
+        for (int i = 0; i < 500; i++)
+            mfut::isend(&i, 1, MPI_INT, MPI_PROC_NULL, 0, MPI_COMM_SELF).get();
+        return mfut::make_ready_future(live_futures());
+    };
+    ck_assert_uint_lt(mfut::make_ready_future().then(send_many).get(), 100);
 }
 END_TEST
 
@@ -269,6 +304,8 @@ static void add_future_tests(TCase *tests)
     tcase_add_test(tests, only_failures_that_nobody_looked_at_are_reported);
     tcase_add_test(tests, captures_are_destroyed_once_whether_or_not_their_function_runs);
     tcase_add_test(tests, then_with_a_small_capture_allocates_only_its_future);
+    tcase_add_test(tests,
+                   captures_and_the_lent_value_outlive_the_operations_that_a_callback_starts);
     tcase_add_test(tests, a_loop_of_thens_keeps_no_past_step);
     tcase_add_test(tests, collections_take_ranges_and_arguments);
     tcase_add_test(tests, deadlines_and_cancelling_reach_the_source_unless_it_is_shielded);

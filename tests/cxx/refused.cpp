@@ -15,4 +15,9 @@ void misuse(mfut::rpc &rpc, const mfut::future<int> &f, MPI_Comm comm)
     mfut::recv_future<std::set<int>>(0, 0, comm);         // refused: trivially copyable
     mfut::recv_future<MPI_Status>(0, 0, comm);            // refused: stays on its rank
     f.then([](const std::string &) {});                   // refused: takes a T
+    f.recover([](mfut::error &) { return 0; });           // refused: a const reference
+    std::vector<double> data;
+    f.keep_alive(data);          // refused: would copy this container
+    f.keep_alive(data.data());   // refused: would hold a copy
+    f.keep_alive(std::string()); // refused: would hold a copy
 }

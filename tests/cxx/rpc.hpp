@@ -7,8 +7,9 @@ START_TEST(procedures_carry_their_arguments_results_and_failures)
     mfut::rpc rpc(MPI_COMM_WORLD);
     const auto scale = rpc.define(
         "scale", [](char sign, const double &x) { return sign == '-' ? -x : x; }, &pool);
-    const auto who = rpc.define(
-        "who", [](mfut::caller from) { return mfut::after(0).then([from] { return from.rank; }); });
+    const auto who = rpc.define("who", [](const mfut::caller &from) {
+        return mfut::after(0).then([from] { return from.rank; });
+    });
     const auto refuse = rpc.define("refuse", [](int code) {
         code ? throw mfut::error(code, "mine") : throw std::range_error("too far");
     });

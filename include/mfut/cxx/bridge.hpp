@@ -15,25 +15,25 @@ namespace mfut
 inline future<MPI_Status> isend(const void *buffer, int count, MPI_Datatype type, int dest, int tag,
                                 MPI_Comm comm)
 {
-    return detail::make<MPI_Status>(mfut_isend, buffer, count, type, dest, tag, comm);
+    return detail::make_borrower<MPI_Status>(mfut_isend, buffer, count, type, dest, tag, comm);
 }
 
 inline future<MPI_Status> issend(const void *buffer, int count, MPI_Datatype type, int dest,
                                  int tag, MPI_Comm comm)
 {
-    return detail::make<MPI_Status>(mfut_issend, buffer, count, type, dest, tag, comm);
+    return detail::make_borrower<MPI_Status>(mfut_issend, buffer, count, type, dest, tag, comm);
 }
 
 inline future<MPI_Status> irecv(void *buffer, int count, MPI_Datatype type, int source, int tag,
                                 MPI_Comm comm)
 {
-    return detail::make<MPI_Status>(mfut_irecv, buffer, count, type, source, tag, comm);
+    return detail::make_borrower<MPI_Status>(mfut_irecv, buffer, count, type, source, tag, comm);
 }
 
 // Takes the request over, and leaves MPI_REQUEST_NULL in its place.
 inline future<MPI_Status> from_request(MPI_Request *request, unsigned flags = 0)
 {
-    return detail::make<MPI_Status>(mfut_from_request, request, flags);
+    return detail::make_borrower<MPI_Status>(mfut_from_request, request, flags);
 }
 
 inline future<MPI_Status> from_request(MPI_Request &request, unsigned flags = 0)
@@ -44,7 +44,7 @@ inline future<MPI_Status> from_request(MPI_Request &request, unsigned flags = 0)
 // One round of a persistent request, which stays the caller's.
 inline future<MPI_Status> start(MPI_Request &request, unsigned flags = 0)
 {
-    return detail::make<MPI_Status>(mfut_start, &request, flags);
+    return detail::make_borrower<MPI_Status>(mfut_start, &request, flags);
 }
 
 inline future<void> parrived(const future<MPI_Status> &round, int partition)

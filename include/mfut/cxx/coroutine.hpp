@@ -30,7 +30,7 @@ struct coroutine_state {
     {
         auto *self = static_cast<coroutine_state *>(arg);
         self->result = result;
-        self->frame.resume();
+        lender::run_apart([self] { self->frame.resume(); });
         return MFUT_SUCCESS;
     }
 
@@ -44,7 +44,6 @@ struct coroutine_state {
         if (const int code = mfut_set_from(before, next)) // as when it awaits its own future
             mfut_set_error(before, code, "co_await: %s", mfut_last_error());
         mfut_release(next);
-        last_suspended = before;
     }
 };
 
@@ -68,7 +67,8 @@ template <class T> struct foreign_awaiter : awaiter<T> {
     [[gnu::noinline]] void await_suspend(std::coroutine_handle<> frame) const
     {
         mfut_callback_fn *resume = [](mfut_future *, void *address) {
-            std::coroutine_handle<>::from_address(address).resume();
+            lender::run_apart(
+                [address] { std::coroutine_handle<>::from_address(address).resume(); });
         };
         mfut_future *const f = this->awaited.handle();
         check_or_stop_work(f, mfut_add_done_callback(f, resume, frame.address()));
@@ -86,7 +86,11 @@ struct cancel_query : std::suspend_never {
 template <class T> class coroutine_promise_base
 {
   public:
-    coroutine_promise_base() : future_(make<T>(mfut_create)) { state_.result = future_.handle(); }
+    coroutine_promise_base() : future_(make<T>(mfut_create))
+    {
+        state_.result = future_.handle();
+        lender::lend_to(future_.handle());
+    }
 
     std::suspend_never initial_suspend() const noexcept { return {}; }
     std::suspend_never final_suspend() const noexcept { return {}; }
@@ -129,6 +133,13 @@ template <class T> struct coroutine_promise : coroutine_promise_base<T> {
         return this->begin(std::coroutine_handle<coroutine_promise>::from_promise(*this));
     }
     void return_value(T value) { set_value<T>(this->result(), std::move(value)); }
+
+    // Ends as another future does. The locals are destroyed now.
+    template <class U, class = std::enable_if_t<std::is_same_v<U, T>>>
+    void return_value(const future<U> &source)
+    {
+        check(mfut_set_from(this->result(), source.handle()));
+    }
 };
 
 template <> struct coroutine_promise<void> : coroutine_promise_base<void> {

@@ -21,6 +21,20 @@ template <class T, class Function, class... Args> future<T> make(Function *funct
     return future<T>::adopt(made);
 }
 
+// The same for an MPI operation, whose buffer may belong to the running callback.
+template <class T, class Function, class... Args>
+future<T> make_borrower(Function *function, Args... args)
+{
+    future<T> started = make<T>(function, args...);
+    try {
+        lender::lend_to(started.handle());
+    } catch (...) {
+        stop_work(started.handle());
+        throw;
+    }
+    return started;
+}
+
 } // namespace detail
 
 // One reference to a future that ends with a T, or fails. Copies share the outcome. Calls on an
@@ -130,6 +144,12 @@ template <class T> class future
     // Holds an object, such as the vector that an operation uses, until this future has ended.
     template <class Object> future keep_alive(Object &&object) const
     {
+        static_assert(!detail::holds_inline<std::decay_t<Object>>,
+                      "keep_alive would hold a copy of this, and not the buffer in use; give it a "
+                      "vector or a smart pointer that owns the buffer");
+        static_assert(!detail::has_data<Object> || std::is_same_v<Object, std::decay_t<Object>>,
+                      "keep_alive would copy this container, and not hold the buffer in use; "
+                      "std::move one that is not const");
         detail::owned<std::decay_t<Object>> kept;
         try {
             kept = detail::make_owned<std::decay_t<Object>>(std::forward<Object>(object));

@@ -71,7 +71,8 @@ future<void> start_set(set_starter *start, Range &requests, unsigned flags, mfut
     if (count > INT_MAX)
         throw_last_error(mfut_fail(MFUT_ERR_ARG, "mfut: a set has %zu requests, but at most %d fit",
                                    count, INT_MAX));
-    return make<void>(start, static_cast<int>(count), std::data(requests), flags, each, arg);
+    return make_borrower<void>(start, static_cast<int>(count), std::data(requests), flags, each,
+                               arg);
 }
 
 template <class Range, class F>

@@ -99,16 +99,16 @@ template <class T = void> class promise
     mutable std::atomic<bool> is_shared_{false}; // get_future has been called
 };
 
-template <class T> future<std::decay_t<T>> make_ready_future(T &&value)
+template <class T> future<T> make_ready_future(T value)
 {
-    promise<std::decay_t<T>> ready;
-    ready.set_value(std::forward<T>(value));
+    promise<T> ready;
+    ready.set_value(std::move(value));
     return ready.get_future();
 }
 
-inline future<void> make_ready_future()
+template <class T = void> future<T> make_ready_future()
 {
-    promise<void> ready;
+    promise<T> ready;
     ready.set_value();
     return ready.get_future();
 }

@@ -152,6 +152,9 @@ template <class F, class R, class... Args> struct handler_for<F, R(Args...)> {
 template <class F, class R, class... Args> struct handler_for<F, R(caller, Args...)> {
     using type = call_handler<F, true, std::decay_t<R>, std::decay_t<Args>...>;
 };
+template <class F, class R, class... Args>
+struct handler_for<F, R(const caller &, Args...)> : handler_for<F, R(caller, Args...)> {
+};
 
 template <class T, class F> struct item_handler {
     F fn;

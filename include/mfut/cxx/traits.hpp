@@ -3,6 +3,7 @@
 #define MFUT_CXX_TRAITS_HPP
 
 #include <cstddef>
+#include <string>
 #include <tuple>
 #include <type_traits>
 #include <utility>
@@ -70,6 +71,24 @@ template <class R, class A, class... Rest> struct first_parameter<R(A, Rest...)>
     using type = A;
 };
 template <class F> using first_parameter_t = typename first_parameter<signature_t<F>>::type;
+
+// The same for a callable that is given a T, and may be a generic lambda.
+template <class F, class T, class = void> struct parameter_for {
+    using type = first_parameter_t<F>;
+};
+template <class F, class T>
+struct parameter_for<F, T, std::void_t<decltype(function_type(&F::template operator()<T>))>> {
+    using type = first_parameter_t<decltype(&F::template operator()<T>)>;
+};
+template <class F, class T> using parameter_for_t = typename parameter_for<F, T>::type;
+
+// Whether an object's own bytes are, or may be, the buffer that it offers.
+template <class T> inline constexpr bool holds_inline = std::is_trivially_copyable_v<T>;
+template <class... T> inline constexpr bool holds_inline<std::basic_string<T...>> = true;
+
+template <class T, class = void> inline constexpr bool has_data = false;
+template <class T>
+inline constexpr bool has_data<T, std::void_t<decltype(std::declval<T &>().data())>> = true;
 
 } // namespace detail
 } // namespace mfut

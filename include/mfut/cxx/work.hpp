@@ -44,17 +44,35 @@ template <class F> auto call_task(F &fn, [[maybe_unused]] const mfut_future *res
 
 template <class F> using task_result_t = decltype(call_task(std::declval<F &>(), nullptr));
 
-template <class F> int run_task(mfut_future *result, void *fn) noexcept
+template <class F> int deliver_task(F &fn, mfut_future *result)
 {
-    return guarded(result, [&] {
-        deliver<unwrapped_t<task_result_t<F>>>(
-            result, [&] { return call_task(*static_cast<F *>(fn), result); });
-        return 0;
-    });
+    deliver<unwrapped_t<task_result_t<F>>>(result, [&] { return call_task(fn, result); });
+    return MFUT_SUCCESS;
 }
 
-// Starts work with start(args..., the callable, &future). A cancel may skip such work, so the
-// callable is destroyed when the future has ended, and not when it has run.
+template <class F> int run_task(mfut_future *result, void *fn) noexcept
+{
+    return run_once<task_result_t<F>, F>(nullptr, result, fn,
+                                         [&](F &f) { return deliver_task(f, result); });
+}
+
+template <class F> int run_launch(mfut_future *result, void *fn) noexcept
+{
+    return guarded(result, [&] { return deliver_task(*static_cast<F *>(fn), result); });
+}
+
+// Starts a pool's work with start(args..., what to do if it is skipped, the callable, &future).
+template <class T, class F, class Function, class... Args>
+future<T> start_task(F &&fn, Function *start, Args... args)
+{
+    auto kept = make_owned<std::decay_t<F>>(std::forward<F>(fn));
+    future<T> task = make<T>(start, args..., destroy<std::decay_t<F>>, kept.get());
+    static_cast<void>(kept.release());
+    return task;
+}
+
+// Starts work with start(args..., the callable, &future). The callable is destroyed when the
+// future has ended.
 template <class T, class F, class Function, class... Args>
 future<T> start_work(F &&fn, Function *start, Args... args)
 {
@@ -72,29 +90,15 @@ template <class T> struct polled<std::optional<T>> {
     using type = T;
 };
 
-struct pool_destroyer {
-    void operator()(mfut_pool *threads) const noexcept
-    {
-        report_in_destructor("pool", mfut_pool_destroy(threads));
-    }
-};
-
-struct throttle_destroyer {
-    // mfut_throttle_destroy gives an item's failure, which then counts as looked at. A drain that
-    // is dropped takes that failure away first, so it is reported if nobody does look.
-    void operator()(mfut_throttle *throttle) const noexcept
-    {
-        const bool is_drained = mfut_throttle_drain(throttle, nullptr) == MFUT_SUCCESS;
-        const int code = mfut_throttle_destroy(throttle);
-        if (is_drained)
-            report_in_destructor("throttle", code);
-    }
+struct dropper {
+    void operator()(mfut_pool *threads) const noexcept { mfut_pool_drop(threads); }
+    void operator()(mfut_throttle *throttle) const noexcept { mfut_throttle_drop(throttle); }
 };
 
 } // namespace detail
 
-// Threads that run tasks. The destructor finishes the queued ones, so it must not run in a
-// callback, a coroutine or a task.
+// Threads that run tasks. The destructor waits for the queued ones, except in a callback, a
+// coroutine or a task: there they go on without it.
 class pool
 {
   public:
@@ -110,26 +114,26 @@ class pool
     template <class F> auto submit(F &&fn)
     {
         using task = std::decay_t<F>;
-        return detail::start_work<detail::unwrapped_t<detail::task_result_t<task>>>(
-            std::forward<F>(fn), mfut_submit, handle(), detail::run_task<task>);
+        return detail::start_task<detail::unwrapped_t<detail::task_result_t<task>>>(
+            std::forward<F>(fn), mfut_submit_or_else, handle(), detail::run_task<task>);
     }
 
     mfut_pool *handle() const noexcept { return handle_.get(); }
 
   private:
-    std::unique_ptr<mfut_pool, detail::pool_destroyer> handle_;
+    std::unique_ptr<mfut_pool, detail::dropper> handle_;
 };
 
 template <class T> template <class F> auto future<T>::then_on(pool &threads, F &&fn) const
 {
     using step = detail::on_success<T, std::decay_t<F>>;
-    return detail::start_work<typename step::value_type>(
-        std::forward<F>(fn), mfut_then_on, threads.handle(), handle_,
-        detail::run_borrowed<step, std::decay_t<F>>);
+    return detail::start_task<typename step::value_type>(std::forward<F>(fn), mfut_then_on_or_else,
+                                                         threads.handle(), handle_,
+                                                         detail::run_owned<step, std::decay_t<F>>);
 }
 
-// A bound on the work in flight that never blocks. The destructor waits for that work, so it must
-// not run in a callback, a coroutine or a task.
+// A bound on the work in flight that never blocks. The destructor waits for that work, except in a
+// callback, a coroutine or a task: there it goes on without it.
 class throttle
 {
   public:
@@ -152,7 +156,8 @@ class throttle
     {
         using task = std::decay_t<F>;
         return detail::start_work<detail::unwrapped_t<detail::task_result_t<task>>>(
-            std::forward<F>(launch), mfut_throttle_submit, handle(), bytes, detail::run_task<task>);
+            std::forward<F>(launch), mfut_throttle_submit, handle(), bytes,
+            detail::run_launch<task>);
     }
 
     template <class F> auto submit(F &&launch) { return submit(0, std::forward<F>(launch)); }
@@ -171,7 +176,7 @@ class throttle
     mfut_throttle *handle() const noexcept { return handle_.get(); }
 
   private:
-    std::unique_ptr<mfut_throttle, detail::throttle_destroyer> handle_;
+    std::unique_ptr<mfut_throttle, detail::dropper> handle_;
 };
 
 // Progress calls poll until it returns true, or a std::optional with the future's value. One that
