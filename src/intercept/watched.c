@@ -22,16 +22,21 @@ static bool wrappers_drive(void)
     }                                                                                              \
     static int watched_##name parameters
 
-static int leave(const struct blocked *call, int error)
+static void leave(struct blocked *const *call)
 {
-    mfi_blocked_leave(call);
-    return error;
+    mfi_blocked_leave(*call);
 }
+
+/* Notes the call until the block ends. An error handler of the application's may end it by an
+ * exception, and the watchdog must not read the stack after that. */
+#define ENTER(call)                                                                                \
+    __attribute__((cleanup(leave), unused)) struct blocked *const entered = (call);                \
+    mfi_blocked_enter(entered)
 
 /* Sends, receives and probes. */
 
-static void enter_message(struct blocked *call, const char *name, MPI_Comm comm,
-                          struct peer_wait first, struct peer_wait second)
+static void describe_message(struct blocked *call, const char *name, MPI_Comm comm,
+                             struct peer_wait first, struct peer_wait second)
 {
     first.call = second.call = name;
     first.comm = second.comm = comm;
@@ -40,7 +45,6 @@ static void enter_message(struct blocked *call, const char *name, MPI_Comm comm,
     const struct peer_wait *send = first.kind == WAIT_SEND ? &first : &second;
     if (send->kind == WAIT_SEND)
         comm_note_send(info, send->rank, send->tag);
-    mfi_blocked_enter(call);
 }
 
 #define SENDING(to, with) ((struct peer_wait){.rank = to, .tag = with, .kind = WAIT_SEND})
@@ -51,8 +55,9 @@ static void enter_message(struct blocked *call, const char *name, MPI_Comm comm,
     WATCHED(name, parameters, arguments)                                                           \
     {                                                                                              \
         struct blocked call;                                                                       \
-        enter_message(&call, "MPI_" #name, comm, first, second);                                   \
-        return leave(&call, mfi_body_##name arguments);                                            \
+        describe_message(&call, "MPI_" #name, comm, first, second);                                \
+        ENTER(&call);                                                                              \
+        return mfi_body_##name arguments;                                                          \
     }
 
 #define WATCH_SEND(...) WATCH_MESSAGE(__VA_ARGS__, SENDING(dest, tag), NOTHING)
@@ -88,7 +93,7 @@ static void copy_requests(struct request_call *call, const char *name, int count
         copy[i] = requests[i];
 }
 
-static int forget_requests(struct request_call *call, int error)
+static void forget_requests(struct request_call *call)
 {
     const struct blocked *blocked = &call->blocked;
     for (size_t i = 0; i < blocked->count; i++)
@@ -96,24 +101,23 @@ static int forget_requests(struct request_call *call, int error)
             mfi_request_note_freed(blocked->requests[i]);
     if (blocked->requests != call->few)
         free(blocked->requests);
-    return error;
 }
 
 #define WATCH_TEST(name, parameters, arguments, count, requests)                                   \
     WATCHED(name, parameters, arguments)                                                           \
     {                                                                                              \
-        struct request_call call;                                                                  \
+        __attribute__((cleanup(forget_requests))) struct request_call call;                        \
         copy_requests(&call, "MPI_" #name, count, requests);                                       \
-        return forget_requests(&call, mfi_body_##name arguments);                                  \
+        return mfi_body_##name arguments;                                                          \
     }
 
 #define WATCH_WAIT(name, parameters, arguments, count, requests)                                   \
     WATCHED(name, parameters, arguments)                                                           \
     {                                                                                              \
-        struct request_call call;                                                                  \
+        __attribute__((cleanup(forget_requests))) struct request_call call;                        \
         copy_requests(&call, "MPI_" #name, count, requests);                                       \
-        mfi_blocked_enter(&call.blocked);                                                          \
-        return forget_requests(&call, leave(&call.blocked, mfi_body_##name arguments));            \
+        ENTER(&call.blocked);                                                                      \
+        return mfi_body_##name arguments;                                                          \
     }
 
 #define WATCH_TEST_OF_ONE(...) WATCH_TEST(__VA_ARGS__, 1, request)
@@ -128,15 +132,14 @@ ARRAY_WAITS(WATCH_WAIT_FOR_ARRAY)
 
 /* Collectives. Each rank counts its calls on a communicator, so equal numbers are one call. */
 
-static const struct comm_info *enter_collective(struct blocked *call, const char *name,
-                                                MPI_Comm comm)
+static const struct comm_info *describe_collective(struct blocked *call, const char *name,
+                                                   MPI_Comm comm)
 {
     struct comm_info *info = mfi_comm_note(comm);
     *call = (struct blocked){name, .drives = info && mfi_is_driven(comm)};
     if (info)
         call->wait = (struct peer_wait){name, comm, .number = mfi_comm_count_collective(info, name),
                                         .kind = WAIT_COLLECTIVE};
-    mfi_blocked_enter(call);
     return info;
 }
 
@@ -144,8 +147,9 @@ static const struct comm_info *enter_collective(struct blocked *call, const char
     WATCHED(name, parameters, arguments)                                                           \
     {                                                                                              \
         struct blocked call;                                                                       \
-        enter_collective(&call, "MPI_" #name, comm);                                               \
-        return leave(&call, mfi_body_##name arguments);                                            \
+        describe_collective(&call, "MPI_" #name, comm);                                            \
+        ENTER(&call);                                                                              \
+        return mfi_body_##name arguments;                                                          \
     }
 
 /* A refused call leaves its result as it was, and MPICH 5 may give MPI_SUCCESS all the same. */
@@ -153,10 +157,11 @@ static const struct comm_info *enter_collective(struct blocked *call, const char
     WATCHED(name, parameters, arguments)                                                           \
     {                                                                                              \
         struct blocked call;                                                                       \
-        const struct comm_info *parent = enter_collective(&call, "MPI_" #name, comm);              \
+        const struct comm_info *parent = describe_collective(&call, "MPI_" #name, comm);           \
         if (made)                                                                                  \
             *made = MPI_COMM_NULL;                                                                 \
-        int error = leave(&call, mfi_body_##name arguments);                                       \
+        ENTER(&call);                                                                              \
+        int error = mfi_body_##name arguments;                                                     \
         if (parent && made && error == MPI_SUCCESS)                                                \
             mfi_comm_note_made(*made, "MPI_" #name, parent, call.wait.number);                     \
         return error;                                                                              \
@@ -167,8 +172,8 @@ static const struct comm_info *enter_collective(struct blocked *call, const char
     WATCHED(name, parameters, arguments)                                                           \
     {                                                                                              \
         struct blocked call = {"MPI_" #name, .drives = false};                                     \
-        mfi_blocked_enter(&call);                                                                  \
-        return leave(&call, mfi_body_##name arguments);                                            \
+        ENTER(&call);                                                                              \
+        return mfi_body_##name arguments;                                                          \
     }
 
 #define WATCH_COLLECTIVE(...) WATCH_COLLECTIVE_ON(__VA_ARGS__, comm)

@@ -16,7 +16,7 @@ endif
 
 if WITH_CXX
 SUITES += tests/cxx/suite
-check_PROGRAMS += tests/cxx/c_callback
+check_PROGRAMS += tests/cxx/c_callback tests/cxx/throwing_handler
 TESTS += tests/cxx/programs.test tests/cxx/refused.test
 endif
 
@@ -37,6 +37,10 @@ tests_cxx_suite_LDADD = $(CXX_SUITE_LIBS) $(MFUT_LIBS)
 tests_cxx_c_callback_SOURCES = tests/cxx/c_callback.cpp
 tests_cxx_c_callback_CPPFLAGS = $(AM_CPPFLAGS) -DMPICH_SKIP_MPICXX -DOMPI_SKIP_MPICXX
 tests_cxx_c_callback_LDADD = $(MFUT_LIBS)
+
+tests_cxx_throwing_handler_SOURCES = tests/cxx/throwing_handler.cpp
+tests_cxx_throwing_handler_CPPFLAGS = $(tests_cxx_c_callback_CPPFLAGS)
+tests_cxx_throwing_handler_LDADD = $(MFUT_LIBS)
 
 .PHONY: lint-cxx
 lint-cxx:

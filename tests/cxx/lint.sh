@@ -12,7 +12,7 @@ warnings=(-Wall -Wextra -Wpedantic -Wshadow -Wconversion -Wsign-conversion -Wcas
     -Wold-style-cast -Wnon-virtual-dtor -Wextra-semi -Wformat=2 -Werror)
 suite=$top/tests/cxx/suite.cpp
 programs=("$top"/examples/*.cpp "$top"/tests/bench/cxx_chain.cpp
-    "$top"/tests/cxx/{allocations,c_callback,listing}.cpp)
+    "$top"/tests/cxx/{allocations,c_callback,listing,throwing_handler}.cpp)
 
 check_warnings() {
     local status=0 compiler standard
