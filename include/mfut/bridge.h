@@ -188,8 +188,7 @@ typedef struct {
  * never meet those of the program or of another exchange.
  *
  * The first call on a communicator duplicates it with MPI_Comm_idup. On Open MPI, the program's
- * next nonblocking collective or constructor there waits until every rank has started that
- * exchange.
+ * next collective or constructor there waits until every rank has started that exchange.
  *
  * If fn fails, it still gets the other messages, and this rank's future then has the first failure.
  * fn must not wait for a later exchange on the communicator, which ends only after fn has returned.

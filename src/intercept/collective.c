@@ -34,25 +34,23 @@ bool mfi_is_driven(MPI_Comm comm)
     if (!arrive(comm, &family, &error))                                                            \
     return error
 
-/* The slow path is a function apart, so that the fast one is a load and a jump. */
+/* The slow path is a function apart, so that the fast one is a load and a jump. Any of these calls
+ * may start nonblocking collectives within Open MPI: its components han and adapt do. */
 /* NOLINTBEGIN(bugprone-macro-parentheses): the lists come with their parentheses */
-#define WRAP_IF_ANY_IS_DRIVEN(name, parameters, arguments, first)                                  \
+#define WRAP_IF_ANY_IS_DRIVEN(name, parameters, arguments)                                         \
     static NOINLINE int driven_##name parameters;                                                  \
     BODY(name) parameters                                                                          \
     {                                                                                              \
-        first;                                                                                     \
+        await_duplicate(comm);                                                                     \
         return any_comm_is_driven() ? driven_##name arguments : PMPI_##name arguments;             \
     }
 /* NOLINTEND(bugprone-macro-parentheses) */
 
-#define WRAP_COLLECTIVE(...) WRAP_IF_ANY_IS_DRIVEN(__VA_ARGS__, (void)0)
-#define WRAP_CONSTRUCTOR(...) WRAP_IF_ANY_IS_DRIVEN(__VA_ARGS__, await_duplicate(comm))
-
-RESULTLESS_COLLECTIVES(WRAP_COLLECTIVE)
-DUPLICATING_CONSTRUCTORS(WRAP_CONSTRUCTOR)
-CONNECTING_CONSTRUCTORS(WRAP_CONSTRUCTOR)
-SUBSET_CONSTRUCTORS(WRAP_CONSTRUCTOR)
-WINDOW_CONSTRUCTORS(WRAP_CONSTRUCTOR)
+RESULTLESS_COLLECTIVES(WRAP_IF_ANY_IS_DRIVEN)
+DUPLICATING_CONSTRUCTORS(WRAP_IF_ANY_IS_DRIVEN)
+CONNECTING_CONSTRUCTORS(WRAP_IF_ANY_IS_DRIVEN)
+SUBSET_CONSTRUCTORS(WRAP_IF_ANY_IS_DRIVEN)
+WINDOW_CONSTRUCTORS(WRAP_IF_ANY_IS_DRIVEN)
 
 #define DRIVE_PLAIN(name, parameters, arguments)                                                   \
     static int driven_##name parameters                                                            \

@@ -157,6 +157,37 @@ START_TEST(collectives_may_follow_the_first_exchange_at_once)
 }
 END_TEST
 
+#ifdef OPEN_MPI
+static int let_others_start(mfut_future *parent, mfut_future *result, void *unused)
+{
+    (void)parent, (void)result, (void)unused;
+    for (int rank = 1; rank < world_size; rank++)
+        MPI_Send(NULL, 0, MPI_INT, rank, 0, MPI_COMM_WORLD);
+    return 0;
+}
+
+/* Its components han and adapt start nonblocking collectives inside blocking ones. Only a barrier
+ * that is held back runs the callback without which the others never start. */
+START_TEST(a_blocking_collective_waits_for_the_duplicate_too)
+{
+    struct round round;
+    mfut_future *timer = NULL;
+    MPI_Comm comm;
+    MPI_Comm_dup(MPI_COMM_WORLD, &comm);
+    if (world_rank != 0)
+        MPI_Recv(NULL, 0, MPI_INT, 0, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+    start_round(&round, 1, 0, comm);
+    if (world_rank == 0)
+        assert_ok(mfut_after(0.001, &timer) || mfut_chain(&timer, let_others_start, NULL));
+    MPI_Barrier(comm);
+    if (timer)
+        assert_ok(finish(timer));
+    finish_round(&round);
+    MPI_Comm_free(&comm);
+}
+END_TEST
+#endif
+
 /* Rank 0 starts alone, on a new communicator, and the others only once it has said so. */
 START_TEST(first_exchange_does_not_block_and_is_completed_whatever_happens)
 {
@@ -333,6 +364,9 @@ void add_tests_of_exchanges(TCase *tests)
     tcase_add_loop_test(tests, first_exchange_does_not_block_and_is_completed_whatever_happens, 0,
                         WAYS);
     tcase_add_loop_test(tests, collectives_may_follow_the_first_exchange_at_once, 0, KINDS_OF_CALL);
+#ifdef OPEN_MPI
+    tcase_add_test(tests, a_blocking_collective_waits_for_the_duplicate_too);
+#endif
     tcase_add_test(tests, programs_collectives_overlap_with_an_exchange);
     tcase_add_test(tests, refused_call_takes_no_part_and_a_dump_names_the_peers);
     if (world_size == 1) {
