@@ -43,11 +43,31 @@ static void copy_call(const struct blocked *call, bool on_main_thread, void *arg
         first,      calls->item_count - first};
 }
 
+/* A wait ignores these, though their handles stay in its array. */
+static void drop_inactive_requests(struct calls_seen *calls)
+{
+    size_t kept = 0;
+    for (size_t i = 0; i < calls->item_count; i++) {
+        MPI_Request request = calls->items[i].request;
+        if (request == MPI_REQUEST_NULL || !mfi_request_is_inactive(request)) {
+            calls->items[kept++] = calls->items[i];
+            continue;
+        }
+        for (struct call_seen *call = calls->of; call < calls->of + calls->count; call++)
+            if (call->first > kept)
+                call->first--;
+            else if (call->first + call->count > kept)
+                call->count--;
+    }
+    calls->item_count = kept;
+}
+
 void mfi_calls_copy(struct calls_seen *calls)
 {
     calls->count = calls->item_count = 0;
     calls->is_cut = calls->awaits_all = false;
     mfi_blocked_visit(copy_call, calls);
+    drop_inactive_requests(calls);
     for (struct awaited_item *item = calls->items; item < calls->items + calls->item_count;
          item++) {
         if (item->request == MPI_REQUEST_NULL)

@@ -328,8 +328,9 @@ static void put_stall(struct writer *writer, const struct rank_state *state)
         const struct call_seen *call = &state->calls->of[i];
         begin_item(writer);
         put_text(writer, "name", call->name);
-        put(writer, ",\"main\":%s,\"timed\":%s,\"in_callback\":%s}", truth(call->on_main_thread),
-            truth(call->is_timed), truth(call->in_callback));
+        put(writer, ",\"main\":%s,\"drives\":%s,\"timed\":%s,\"in_callback\":%s}",
+            truth(call->on_main_thread), truth(call->drives), truth(call->is_timed),
+            truth(call->in_callback));
     }
     end_list(writer);
     if (mfi_snapshot_take(&writer->snapshot)) {

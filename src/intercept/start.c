@@ -64,6 +64,23 @@ RECEIVE_INITS(WRAP_RECEIVE_INIT)
 COLLECTIVE_STARTS(WRAP_COLLECTIVE)
 ORDERED_CALLS(WRAP_ORDERED)
 
+static int note_starts(int error, int count, const MPI_Request requests[])
+{
+    for (int i = 0; is_watching() && requests && i < count; i++)
+        mfi_request_note_started(requests[i]);
+    return error;
+}
+
+WRAPPER(Start)(MPI_Request *request)
+{
+    return note_starts(PMPI_Start(request), 1, request);
+}
+
+WRAPPER(Startall)(int count, MPI_Request requests[])
+{
+    return note_starts(PMPI_Startall(count, requests), count, requests);
+}
+
 WRAPPER(Comm_set_name)(MPI_Comm comm, const char *name)
 {
     int error = PMPI_Comm_set_name(comm, name);

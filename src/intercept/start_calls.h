@@ -58,6 +58,8 @@
     RECEIVE_STARTS(X) \
     SEND_INITS(X) \
     RECEIVE_INITS(X) \
+    X(Start, (MPI_Request *request), (request)) \
+    X(Startall, (int count, MPI_Request requests[]), (count, requests)) \
     X(Comm_set_name, (MPI_Comm comm, const char *name), (comm, name))
 /* clang-format on */
 

@@ -103,23 +103,48 @@ static void forget_requests(struct request_call *call)
         free(blocked->requests);
 }
 
-#define WATCH_TEST(name, parameters, arguments, count, requests)                                   \
+/* A persistent request keeps its handle, so only the call's results tell that it has ended. */
+static void note_one_ended(const struct blocked *call, int index)
+{
+    if (index >= 0 && (size_t)index < call->count && call->original[index] != MPI_REQUEST_NULL)
+        mfi_request_note_ended(call->original[index]);
+}
+
+static void note_all_ended(const struct blocked *call, const int *flag)
+{
+    for (size_t i = 0; flag && *flag && i < call->count; i++)
+        note_one_ended(call, (int)i);
+}
+
+static void note_some_ended(const struct blocked *call, const int *ended, const int indices[])
+{
+    for (int i = 0; ended && indices && i < *ended && (size_t)i < call->count; i++)
+        note_one_ended(call, indices[i]);
+}
+
+#define NOTE_RESULTS_OF_Test(call) note_all_ended(call, flag)
+#define NOTE_RESULTS_OF_Testall(call) note_all_ended(call, flag)
+#define NOTE_RESULTS_OF_Testany(call) note_some_ended(call, flag, index)
+#define NOTE_RESULTS_OF_Testsome(call) note_some_ended(call, ended, indices)
+#define NOTE_RESULTS_OF_Wait(call) note_all_ended(call, &(int){1})
+#define NOTE_RESULTS_OF_Waitall(call) note_all_ended(call, &(int){1})
+#define NOTE_RESULTS_OF_Waitany(call) note_some_ended(call, &(int){1}, index)
+#define NOTE_RESULTS_OF_Waitsome(call) note_some_ended(call, ended, indices)
+
+#define WATCH_COMPLETION(name, parameters, arguments, count, requests, first)                      \
     WATCHED(name, parameters, arguments)                                                           \
     {                                                                                              \
         __attribute__((cleanup(forget_requests))) struct request_call call;                        \
         copy_requests(&call, "MPI_" #name, count, requests);                                       \
-        return mfi_body_##name arguments;                                                          \
+        first;                                                                                     \
+        int error = mfi_body_##name arguments;                                                     \
+        if (error == MPI_SUCCESS)                                                                  \
+            NOTE_RESULTS_OF_##name(&call.blocked);                                                 \
+        return error;                                                                              \
     }
 
-#define WATCH_WAIT(name, parameters, arguments, count, requests)                                   \
-    WATCHED(name, parameters, arguments)                                                           \
-    {                                                                                              \
-        __attribute__((cleanup(forget_requests))) struct request_call call;                        \
-        copy_requests(&call, "MPI_" #name, count, requests);                                       \
-        ENTER(&call.blocked);                                                                      \
-        return mfi_body_##name arguments;                                                          \
-    }
-
+#define WATCH_TEST(...) WATCH_COMPLETION(__VA_ARGS__, (void)0)
+#define WATCH_WAIT(...) WATCH_COMPLETION(__VA_ARGS__, ENTER(&call.blocked))
 #define WATCH_TEST_OF_ONE(...) WATCH_TEST(__VA_ARGS__, 1, request)
 #define WATCH_TEST_OF_ARRAY(...) WATCH_TEST(__VA_ARGS__, count, requests)
 #define WATCH_WAIT_FOR_ONE(...) WATCH_WAIT(__VA_ARGS__, 1, request)

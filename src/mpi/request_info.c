@@ -6,7 +6,7 @@ enum { BUCKET_BITS = 10, WAYS = 4 };
 
 struct note {
     MPI_Request request;
-    bool is_used, is_persistent;
+    bool is_used, is_persistent, is_active;
     struct peer_wait wait;
 };
 
@@ -38,7 +38,7 @@ void mfi_request_note(MPI_Request request, const struct peer_wait *wait, bool is
     if (!note)
         for (note = bucket->notes; note->is_used && note < bucket->notes + WAYS - 1;)
             note++;
-    *note = (struct note){request, true, is_persistent, *wait};
+    *note = (struct note){request, true, is_persistent, !is_persistent, *wait};
     spin_unlock(&bucket->lock);
 }
 
@@ -47,8 +47,20 @@ HOT_INLINE void forget(MPI_Request request, bool even_if_persistent)
     struct bucket *bucket = bucket_of(request);
     spin_lock(&bucket->lock);
     struct note *note = find(bucket, request);
-    if (note && (even_if_persistent || !note->is_persistent))
-        note->is_used = false;
+    if (note) {
+        note->is_used &= note->is_persistent && !even_if_persistent;
+        note->is_active = false;
+    }
+    spin_unlock(&bucket->lock);
+}
+
+void mfi_request_note_started(MPI_Request request)
+{
+    struct bucket *bucket = bucket_of(request);
+    spin_lock(&bucket->lock);
+    struct note *note = find(bucket, request);
+    if (note)
+        note->is_active = true;
     spin_unlock(&bucket->lock);
 }
 
@@ -66,6 +78,16 @@ void mfi_request_note_own(MPI_Request request, MPI_Comm comm, int dest, int tag)
 {
     forget(request, true);
     comm_note_send(mfi_comm_note(comm), dest, tag);
+}
+
+bool mfi_request_is_inactive(MPI_Request request)
+{
+    struct bucket *bucket = bucket_of(request);
+    spin_lock(&bucket->lock);
+    const struct note *note = find(bucket, request);
+    bool is_inactive = note && note->is_used && !note->is_active;
+    spin_unlock(&bucket->lock);
+    return is_inactive;
 }
 
 struct peer_wait mfi_request_wait_of(MPI_Request request)

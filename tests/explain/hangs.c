@@ -139,6 +139,28 @@ static void wrong_peer(void)
         send_to(3, 1, halo);
 }
 
+/* The first request has ended, though its handle is still in the array. So rank 1's other message
+ * is no near miss for it. */
+static void inactive_request(void)
+{
+    if (rank == 0) {
+        MPI_Request requests[2];
+        MPI_Recv_init(NULL, 0, MPI_INT, 3 - 1, 7, halo, &requests[0]);
+        MPI_Recv_init(NULL, 0, MPI_INT, 3 - 2, 7, halo, &requests[1]);
+        MPI_Startall(2, requests);
+        for (int i = 0; i < 2; i++)
+            MPI_Waitany(2, requests, &(int){0}, MPI_STATUS_IGNORE);
+        MPI_Request_free(&requests[0]);
+        MPI_Request_free(&requests[1]);
+        receive_from(1, 8, halo);
+    } else if (rank == 1) {
+        send_to(0, 7, halo);
+        send_to(0, 8, halo);
+    } else if (rank == 2) {
+        rescue_with(send_tag_7_to_rank_0);
+    }
+}
+
 static void send_to_the_left(void)
 {
     send_to((rank + 3) % 4, 0, MPI_COMM_WORLD);
@@ -248,6 +270,29 @@ static void slow(void)
     }
 }
 
+static int compute_and_send(mfut_future *parent, mfut_future *result, void *unused)
+{
+    (void)parent, (void)result, (void)unused;
+    compute_until_seen();
+    send_tag_7_to_rank_0();
+    return 0;
+}
+
+/* Rank 1's receive would drive progress, but for the callback that it is running. */
+static void computing_callback(void)
+{
+    if (rank == 0) {
+        receive_from(1, 7, halo);
+        send_to(1, 8, halo);
+    } else if (rank == 1) {
+        mfut_future *f;
+        check(mfut_after(0.01, &f));
+        check(mfut_chain(&f, compute_and_send, NULL));
+        receive_from(0, 8, halo);
+        finish(f);
+    }
+}
+
 #ifndef WITHOUT_RPC
 static mfut_rpc *rpc;
 static atomic_bool has_served;
@@ -343,11 +388,13 @@ static const struct {
     HANG(wrong_communicator),
     HANG(unused_communicator),
     HANG(wrong_peer),
+    HANG(inactive_request),
     HANG(cycle),
     HANG(skipped_collective),
     HANG(unset_promise),
     HANG(throttle),
     HANG(slow),
+    HANG(computing_callback),
 #ifndef WITHOUT_RPC
     HANG(skipped_fence),
     HANG(computing_handler),
