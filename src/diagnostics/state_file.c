@@ -98,12 +98,12 @@ static int locate(const char *prefix, int length)
     int start = length;
     while (start > 0 && prefix[start - 1] != '/')
         start--;
+    const char *stem = start < length ? prefix + start : "stall"; /* or the files would be hidden */
+    int stem_length = start < length ? length - start : (int)strlen(stem);
     int rank = load_relaxed(&mfi_world_rank);
     if ((start && snprintf(folder, sizeof folder, "%.*s", start, prefix) >= PATH_MAX) ||
-        snprintf(file.name, sizeof file.name, "%.*s.%d", length - start, prefix + start, rank) >
-            NAME_MAX ||
-        snprintf(file.draft, sizeof file.draft, "%.*s~%d", length - start, prefix + start, rank) >
-            NAME_MAX)
+        snprintf(file.name, sizeof file.name, "%.*s.%d", stem_length, stem, rank) > NAME_MAX ||
+        snprintf(file.draft, sizeof file.draft, "%.*s~%d", stem_length, stem, rank) > NAME_MAX)
         return ENAMETOOLONG;
     file.folder = open(folder, O_PATH | O_DIRECTORY | O_CLOEXEC);
     int draft = file.folder < 0 ? -1 : create_draft();

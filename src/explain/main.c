@@ -40,43 +40,50 @@ static bool is_of_a_rank(const char *name, const char *stem)
             (strlen(stem) == (size_t)(dot - name) && strncmp(name, stem, strlen(stem)) == 0));
 }
 
-/* The directory is the first `length` bytes of the argument. */
-static void add_directory(report_list *reports, const char *argument, size_t length,
-                          const char *stem)
+/* The directory is the first `length` bytes of the argument. Gives how many names matched, or -1
+ * and an errno. */
+static int add_directory(report_list *reports, const char *argument, size_t length,
+                         const char *stem)
 {
     char *folder = memcpy(ALLOCATE(length + sizeof "/", char), argument, length);
     if (length && folder[length - 1] != '/')
         folder[length++] = '/';
     DIR *directory = opendir(length ? folder : ".");
-    if (!directory) {
-        leave_out(argument, "%s", strerror(errno));
-        return;
-    }
-    bool found = false;
+    if (!directory)
+        return -1;
+    int found = 0;
     for (const struct dirent *entry; (entry = readdir(directory));)
         if (is_of_a_rank(entry->d_name, stem)) {
             char *path = ALLOCATE(length + strlen(entry->d_name) + 1, char);
             (void)stpcpy(stpcpy(path, folder), entry->d_name);
             add_file(reports, path);
-            found = true;
+            found++;
         }
     (void)closedir(directory);
-    if (!found)
-        leave_out(argument, stem ? "no such file, and none with a rank's number after that name"
-                                 : "no file in it has a name that ends in a rank's number");
+    return found;
 }
 
+/* A prefix is often also the name of the program, or of a directory. */
 static void add_argument(report_list *reports, const char *argument)
 {
     struct stat status;
     const char *slash = strrchr(argument, '/');
     const char *stem = slash ? slash + 1 : argument;
-    if (stat(argument, &status) != 0)
-        add_directory(reports, argument, (size_t)(stem - argument), stem);
-    else if (S_ISDIR(status.st_mode))
-        add_directory(reports, argument, strlen(argument), NULL);
-    else
+    bool exists = stat(argument, &status) == 0;
+    bool is_directory = exists && S_ISDIR(status.st_mode);
+    bool is_file = exists && !is_directory;
+    int found = is_directory ? add_directory(reports, argument, strlen(argument), NULL) : 0;
+    if (found == 0 && !(is_file && is_of_a_rank(stem, NULL)))
+        found = add_directory(reports, argument, (size_t)(stem - argument), stem);
+    if (found > 0)
+        return;
+    if (is_file)
         add_file(reports, argument);
+    else
+        leave_out(argument, "%s",
+                  found < 0      ? strerror(errno)
+                  : is_directory ? "no file in it has a name that ends in a rank's number"
+                                 : "no such file, and none with a rank's number after that name");
 }
 
 static int finish_output(void)

@@ -2,6 +2,7 @@
 
 #include <limits.h>
 #include <string.h>
+#include <time.h>
 
 /* What fits on one screen. */
 enum {
@@ -55,9 +56,13 @@ static void say_near_miss(const struct page *page, const struct cause *cause)
     }
 }
 
+/* A rank that waits for a message may well have the collective ahead of it. */
 static void say_skipped(const struct page *page, const struct cause *cause)
 {
     const struct group *group = cause->group;
+    const struct wait *wait = page->job->ranks[cause->rank].shown;
+    if (wait && wait->kind <= SEND)
+        say(page, "a missing %s, or ", wait->kind == SEND ? "receive" : "message");
     say(page, "a %s %s. Rank %d %s entered ",
         cause->certainty == STUCK ? "skipped" : "late or skipped",
         strstr(group->wait->what, "fence") ? "fence" : "collective", cause->rank,
@@ -115,6 +120,10 @@ static void say_cause(const struct page *page, const struct cause *cause)
         say_skipped(page, cause);
         break;
     case CYCLE:
+        if (sorted_ranks(cause->ranks).count == 1) {
+            say(page, "a cycle of waits. Rank %d waits for itself", cause->rank);
+            break;
+        }
         say(page, "a cycle of waits among ");
         say_ranks(page, cause->ranks);
         break;
@@ -216,6 +225,17 @@ static void print_waiter(const struct page *page, const struct cause *cause)
     }
 }
 
+static void print_members_if_unnamed(const struct page *page, const struct comm *comm)
+{
+    if (comm->name[0] || !comm->with_members)
+        return;
+    say(page, "  ");
+    say_comm(page, comm);
+    say(page, " has ");
+    say_ranks(page, members_of(comm));
+    say(page, "; MPI_Comm_set_name would name it\n");
+}
+
 static void print_details(const struct page *page, const struct graph *graph,
                           const struct cause *cause)
 {
@@ -235,6 +255,10 @@ static void print_details(const struct page *page, const struct graph *graph,
             report->host);
     if (cause->kind == UNSET_PROMISE || (cause->kind > CYCLE && cause->kind != LONG_COLLECTIVE))
         print_waiter(page, cause);
+    if (cause->group)
+        print_members_if_unnamed(page, cause->group->comm);
+    else if (cause->wait && cause->wait->use)
+        print_members_if_unnamed(page, cause->wait->use->comm);
     print_cycle(page, graph, cause);
     if (cause->kind == NOT_DRIVING)
         say(page, "  Call mfut_drive_collectives, or set MFUT_PROGRESS=thread under "
@@ -275,6 +299,18 @@ static void print_others(const struct page *page, const struct graph *graph, con
         }
 }
 
+/* The time shows if all that there is was left by an earlier job. */
+static void print_source(const struct page *page)
+{
+    const struct job *job = page->job;
+    const struct tm *written = localtime(&(time_t){job->newest->written / 1000});
+    char when[64] = "";
+    if (written)
+        (void)strftime(when, sizeof when, " at %F %T", written);
+    say(page, "%d of %d ranks of \"%s\" reported%s, with MFUT_WATCHDOG=%g.\n", job->reports,
+        job->size, job->newest->program, when, (double)job->newest->watchdog / 1000);
+}
+
 void print_text(const struct page *page, const struct graph *graph, cause_list causes)
 {
     const struct job *job = page->job;
@@ -302,6 +338,5 @@ void print_text(const struct page *page, const struct graph *graph, cause_list c
         say(page, "The job may only be slow.\n");
     print_failures(page);
     print_others(page, graph, is_shown);
-    say(page, "%d of %d ranks of \"%s\" reported, with MFUT_WATCHDOG=%g.\n", job->reports,
-        job->size, job->newest->program, (double)job->newest->watchdog / 1000);
+    print_source(page);
 }

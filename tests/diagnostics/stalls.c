@@ -125,6 +125,19 @@ START_TEST(the_file_lasts_as_long_as_the_stall)
 }
 END_TEST
 
+START_TEST(a_prefix_that_is_only_a_directory_makes_no_hidden_file)
+{
+    snprintf(prefix, sizeof prefix, "%s/", folder);
+    snprintf(state_path, sizeof state_path, "%s/stall.%d", folder, world_rank);
+    setenv("MFUT_WATCHDOG", "60", 1);
+    restart_with("MFUT_WATCHDOG_FILE", prefix);
+    assert_ok(mfut_finalize());
+    assert_contains(state(), "\"finalized\":true");
+    unsetenv("MFUT_WATCHDOG_FILE");
+    assert_ok(mfut_init(NULL));
+}
+END_TEST
+
 START_TEST(a_file_that_cannot_be_written_is_refused_with_the_cause)
 {
     char missing[128];
@@ -150,6 +163,7 @@ void add_stall_tests(TCase *tests)
     tcase_add_test(tests, a_plain_receive_is_named_with_its_communicator_and_the_peers_world_rank);
     tcase_add_test(tests, a_sendrecv_names_the_half_that_it_is_waiting_for);
     tcase_add_test(tests, a_collective_is_named);
+    tcase_add_test(tests, a_prefix_that_is_only_a_directory_makes_no_hidden_file);
     tcase_add_test(tests, a_dump_shows_an_input_that_has_failed_and_does_not_count_as_a_look);
     tcase_add_test(tests, the_file_lasts_as_long_as_the_stall);
     tcase_add_test(tests, a_file_that_cannot_be_written_is_refused_with_the_cause);
