@@ -32,9 +32,10 @@ declarations() {
             'index(wanted, " " $1 " ") { sub(/^[^ ]* /, ""); print }'
 }
 
-# defined_names OPTION_OF_NM FILE: but for those that C reserves, such as a sanitizer's.
+# defined_names OPTION_OF_NM FILE: but for those that C reserves, such as a sanitizer's, and the
+# compiler's references to them from its unwind tables.
 defined_names() {
-    nm --defined-only "$@" | awk 'NF == 3 && $2 != "A" && $3 !~ /^_/ { print $3 }'
+    nm --defined-only "$@" | awk 'NF == 3 && $2 != "A" && $3 !~ /^(DW\.ref\.)?_/ { print $3 }'
 }
 
 has_shared_libraries() {
