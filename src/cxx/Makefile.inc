@@ -13,14 +13,15 @@ cxxparts_HEADERS = \
 	include/mfut/cxx/lender.hpp \
 	include/mfut/cxx/patterns.hpp \
 	include/mfut/cxx/promise.hpp \
-	include/mfut/cxx/rpc.hpp \
-	include/mfut/cxx/rpc_state.hpp \
 	include/mfut/cxx/runtime.hpp \
 	include/mfut/cxx/step.hpp \
 	include/mfut/cxx/traits.hpp \
 	include/mfut/cxx/value.hpp \
 	include/mfut/cxx/wire.hpp \
 	include/mfut/cxx/work.hpp
+if WITH_RPC
+cxxparts_HEADERS += include/mfut/cxx/rpc.hpp include/mfut/cxx/rpc_state.hpp
+endif
 
 AM_CXXFLAGS = -pthread $(COMMON_CFLAGS)
 

@@ -23,12 +23,14 @@ prefix=$work/prefix
 install_clone() {
     git clone --quiet "file://$(git -C "$sources" rev-parse --show-toplevel)" "$work/clone" &&
         cd "$work/clone" && autoreconf --install &&
-        ./configure --prefix="$prefix" --disable-{pmpi,rpc,device,fortran,static} CFLAGS=-O0 && make install
+        ./configure --prefix="$prefix" --disable-{pmpi,rpc,device,fortran,explain,static} \
+            CFLAGS=-O0 && make install
 }
 
 # Prints the files of the prefix that belong to an optional part.
 no_part_is_installed() {
-    ! find "$prefix" -printf '%P\n' | grep 'pmpi\|rpc\|rref\|device\|tensor\|backend' && echo none
+    ! find "$prefix" -printf '%P\n' |
+        grep 'pmpi\|rpc\|rref\|device\|tensor\|backend\|fortran\|explain' && echo none
 }
 
 # The build is in the source tree, where .gitignore has the most to do.
