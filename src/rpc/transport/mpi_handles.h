@@ -16,7 +16,7 @@ struct window {
 void mfi_window_remember(struct window *window);
 void mfi_window_free(struct window *window);
 
-/* If there is no memory to remember it, the communicator can still be freed. */
+/* A communicator can be freed even if it has not been remembered. */
 void mfi_comm_remember(MPI_Comm comm);
 void mfi_comm_free(MPI_Comm comm);
 
