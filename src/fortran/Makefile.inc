@@ -37,7 +37,8 @@ libmfut_fortran_la_CPPFLAGS = $(LIBRARY_CPPFLAGS) -Isrc
 libmfut_fortran_la_CFLAGS = $(LIBRARY_CFLAGS) -fvisibility=hidden
 libmfut_fortran_la_LIBADD = libmfut.la $(MPI_FCLIBS) $(MPI_LIBS) -lpthread
 # No version script: MPI_BOTTOM may be in a common block, which must stay one with the program's.
-libmfut_fortran_la_LDFLAGS = -version-info 1:0:0 -no-undefined
+# A program may need no other of the libraries itself, and its own run path is then no help to this.
+libmfut_fortran_la_LDFLAGS = -version-info 1:0:0 -no-undefined -Wl,-rpath,'$$ORIGIN'
 if WITH_RPC
 libmfut_fortran_la_SOURCES += src/fortran/posts.c
 libmfut_fortran_la_LIBADD += libmfut-rpc.la
