@@ -94,9 +94,9 @@ static void end(mfut_rpc *rpc, struct outcome outcome, bool is_over)
         mfi_fence_end(rpc, outcome, is_over);
         return;
     }
+    termination->is_quiet = is_over; /* the waiter reads this without the lock */
     future_end_with(termination->done, outcome);
     termination->done = NULL;
-    termination->is_quiet = is_over;
     rpc->channel.is_frozen = true;
 }
 
