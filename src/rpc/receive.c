@@ -201,7 +201,7 @@ static NOINLINE bool take_message(mfut_rpc *rpc, struct peer *peer, const struct
     if (is_fetch) /* it has no handler to wait for, and its value may need a later call */
         incoming_give_room_back(rpc, incoming);
     if (has_body) {
-        rpc->stats.bytes_received += frame->size;
+        rpc->stats.bytes_received += waits ? 0 : frame->size;
         import_forks(incoming, frame);
     }
     incoming_advance(incoming);
@@ -372,6 +372,7 @@ static bool start_late_transfer(mfut_rpc *rpc, struct incoming *incoming)
         return false;
     }
     if (payload) {
+        rpc->stats.bytes_received += transfer->size;
         memcpy(payload->rrefs, incoming->payload->rrefs, rref_count * sizeof(mfut_rref *));
         free(incoming->payload);
         incoming->payload = payload;

@@ -128,6 +128,7 @@ START_TEST(a_bulk_call_whose_grant_has_lapsed_waits_with_no_memory_for_its_bytes
     send_late_calls();
     const struct list *waiting = &network.rpc[CALLEE]->admission.waiting;
     expect(transfers_begun == 1 && waiting->first, "they did not wait");
+    expect(stats_of(CALLEE).bytes_received == LARGE, "bytes that wait were counted as received");
     for (struct node *node = waiting->first; node; node = list_next(waiting, node)) {
         const struct incoming *incoming = container_of(node, struct ticket, node)->call;
         expect(incoming && incoming->call.args->size == 0, "it has its memory");
