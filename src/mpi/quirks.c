@@ -145,14 +145,16 @@ static int cancel_idle(void *state, int complete)
     return free_idle(state);
 }
 
-void mfi_quirks_nudge(void)
+bool mfi_quirks_nudge(void)
 {
     int done = 0;
     if (load_relaxed(&nudgers))
-        return;
-    if (counter_add(&nudgers, 1) == 1)
+        return false;
+    bool is_alone = counter_add(&nudgers, 1) == 1;
+    if (is_alone)
         PMPI_Test(&idle_request, &done, MPI_STATUS_IGNORE);
     counter_add(&nudgers, -1);
+    return is_alone;
 }
 
 int mfi_quirks_start(void)

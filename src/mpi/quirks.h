@@ -31,8 +31,9 @@ void mfi_quirks_at_stop(struct stop_hook *hook);
 /* For a run in which the program's calls do not reach the wrappers. Calls must not overlap. */
 void mfi_quirks_prepare_unwrapped(int thread_level);
 
-/* Lets MPI progress, though we may have no operation pending. */
-void mfi_quirks_nudge(void);
+/* Lets MPI progress, though we may have no operation pending. False if it left that to another
+ * thread. */
+bool mfi_quirks_nudge(void);
 
 /* Whether MPI's wait and test calls run the poll and wait hooks of a request. */
 #ifdef HAVE_MPIX_GREQUEST_START

@@ -4,7 +4,7 @@
 
 _Atomic(struct progress_source *) mfi_sources;
 _Atomic size_t mfi_started_sources;
-void (*mfi_nudge_mpi)(void);
+bool (*mfi_nudge_mpi)(void);
 
 void mfi_source_add(struct progress_source *added)
 {

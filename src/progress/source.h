@@ -90,8 +90,8 @@ HOT_INLINE struct needs needs_of_sources(void)
  * notification it would miss. */
 struct needs mfi_needs_before_sleep(void);
 
-/* Lets MPI progress. Set before the library first runs. */
-INTERNAL void (*mfi_nudge_mpi)(void);
+/* Lets MPI progress, and tells whether it called MPI. Set before the library first runs. */
+INTERNAL bool (*mfi_nudge_mpi)(void);
 
 /* Polls the sources that come before `end`, or all. Tells whether anything happened. */
 HOT_INLINE bool poll_sources(const struct pass *pass, size_t budget,

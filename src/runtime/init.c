@@ -78,8 +78,9 @@ static void halt_for_all_users(bool closes_all, bool goes_on)
 
 static THREAD_LOCAL bool is_inside_wrapper_of_finalize;
 
-static void do_nothing(void)
+static bool do_nothing(void)
 {
+    return false;
 }
 
 /* MPI deletes the attributes of MPI_COMM_SELF at the start of MPI_Finalize, while it still works,
