@@ -24,7 +24,7 @@ echo '#error the header of another toolkit' >"$work/include/cuda.h"
 configure_with() {
     printf '#!/bin/sh\n%s\n' "$1" >"$work/bin/nvcc"
     chmod +x "$work/bin/nvcc"
-    (cd "$work/build" && "$sources/../../configure" "${@:2}" &&
+    (cd "$work/build" && "$sources/../../configure" --disable-{cxx,fortran,opencl} "${@:2}" &&
         grep '^CUDA_CPPFLAGS\|^NVCCFLAGS' Makefile)
 }
 
