@@ -19,8 +19,9 @@ enum {
     CHUNK_HEADER = 32,
     BATCH = (CHUNK_SIZE - CHUNK_HEADER) / SLOT_SIZE,
     CHUNKS_PER_ARENA = 64,
-    MOST_KEPT = (2 << 20) / CHUNK_SIZE,  /* batches, by each thread */
-    MOST_UNUSED = (4 << 20) / CHUNK_SIZE /* chunks that keep their pages with no slot in use */
+    MOST_KEPT = (2 << 20) / CHUNK_SIZE,   /* batches, by each thread */
+    MOST_UNUSED = (4 << 20) / CHUNK_SIZE, /* chunks that keep their pages with no slot in use */
+    MOST_EXTRA = (20 << 20) / CHUNK_SIZE  /* more of them, for bursts that recur */
 };
 
 struct arena {
@@ -44,6 +45,8 @@ static struct depot {
     _Alignas(CACHE_LINE) spinlock lock; /* guards the rest, the arenas and the chunks' headers */
     struct list partial, unused, with_blanks;
     size_t unused_count, free_count;
+    size_t extra;    /* unused chunks that may be kept beyond MOST_UNUSED */
+    size_t returned; /* chunks that have lost their pages since a blank one was last taken */
     struct arena *newest;
 } depots[SLAB_KINDS];
 
@@ -101,6 +104,31 @@ static struct free_slot *first_free_of(struct chunk *chunk)
     return chunk->first_free ? (void *)((char *)chunk + chunk->first_free) : NULL;
 }
 
+/* Fresh pages cost more than the futures in them. So a burst that comes again keeps its pages from
+ * then on, until there is one that is too large to keep. All under the lock. */
+static bool is_burst_too_large(const struct depot *depot)
+{
+    return depot->extra + depot->returned > MOST_EXTRA;
+}
+
+static void note_need_for_pages(struct depot *depot)
+{
+    depot->extra += is_burst_too_large(depot) ? 0 : depot->returned;
+    depot->returned = 0;
+}
+
+static void take_surplus(struct depot *depot, struct list *surplus)
+{
+    while (depot->unused_count > MOST_UNUSED + depot->extra) {
+        list_append(surplus, list_pop(&depot->unused));
+        depot->unused_count--;
+        depot->free_count -= BATCH;
+        depot->returned++;
+        if (is_burst_too_large(depot))
+            depot->extra = 0;
+    }
+}
+
 /* Tells whether the depot now has more than it would keep, as it does after a burst. */
 static bool give_back(enum slab slab, struct free_slot *slot)
 {
@@ -118,12 +146,11 @@ static bool give_back(enum slab slab, struct free_slot *slot)
             list_append(&depot->partial, &chunk->node);
         if (chunk->free_count < BATCH)
             continue;
-        bool is_kept = depot->unused_count < MOST_UNUSED;
         list_remove(&depot->partial, &chunk->node);
-        list_append(is_kept ? &depot->unused : &surplus, &chunk->node);
-        depot->unused_count += is_kept;
-        depot->free_count -= is_kept ? 0 : BATCH;
+        list_append(&depot->unused, &chunk->node);
+        depot->unused_count++;
     }
+    take_surplus(depot, &surplus);
     bool has_plenty = depot->free_count >= (size_t)MOST_UNUSED * BATCH;
     spin_unlock(&depot->lock);
     for (struct node *node; (node = list_pop(&surplus));)
@@ -154,6 +181,7 @@ static bool take_chunk(struct depot *depot, struct slot_cache *cache)
 static bool take_blank_chunk(struct depot *depot, struct slot_cache *cache)
 {
     spin_lock(&depot->lock);
+    note_need_for_pages(depot);
     while (!depot->with_blanks.first) {
         spin_unlock(&depot->lock);
         if (!add_arena(depot))

@@ -342,12 +342,39 @@ START_TEST(memory_of_a_burst_goes_back_when_its_maker_releases_only_a_scattered_
 }
 END_TEST
 
+static long page_faults_of_burst(int count)
+{
+    struct rusage before, after;
+    getrusage(RUSAGE_THREAD, &before);
+    create_promises(0, count);
+    for (int i = 0; i < count; i++)
+        mfut_release(promises[i]);
+    getrusage(RUSAGE_THREAD, &after);
+    return after.ru_minflt - before.ru_minflt;
+}
+
+START_TEST(a_burst_that_recurs_keeps_its_pages_until_one_is_too_large)
+{
+    const int count = MANY / 7;
+    page_faults_of_burst(MANY);
+    long before = resident_bytes();
+    long first = page_faults_of_burst(count);
+    assert_growth_at_most(before, 3 << 20);
+    page_faults_of_burst(count);
+    ck_assert_int_lt(page_faults_of_burst(count), first / 10);
+    page_faults_of_burst(MANY);
+    assert_growth_at_most(before, 3 << 20);
+}
+END_TEST
+
 void add_tests(TCase *tests)
 {
     tcase_add_test(tests, a_loop_that_links_each_step_to_the_next_runs_in_constant_memory);
     tcase_add_loop_test(
         tests, memory_of_a_burst_goes_back_to_the_system_in_whatever_order_it_is_released, 0, 2);
     tcase_add_test(tests, memory_of_a_burst_goes_back_when_its_maker_releases_only_a_scattered_few);
+    if (!SANITIZED)
+        tcase_add_test(tests, a_burst_that_recurs_keeps_its_pages_until_one_is_too_large);
     tcase_add_test(tests, a_long_lived_future_does_not_grow_with_the_races_that_it_loses);
     tcase_add_test(tests, a_million_pending_futures_fit_under_one_collection_in_linear_memory);
     tcase_add_test(tests, a_million_futures_can_be_waited_for_and_raced);
