@@ -42,6 +42,11 @@ bool mfi_quirks_nudge(void);
 #define HAS_POLL_HOOK false
 #endif
 
+/* Whether a communicator that may still get messages is to be freed before MPI_Finalize, which in
+ * MPICH 4.0 would leak it. Any other MPI is left to do that: later MPICHs receive the unmatched
+ * messages of a communicator as they free it, and 5.0 crashes on a large one. */
+bool mfi_must_free_busy_communicators(void);
+
 /* Whether an error from a request's query hook will end the job. */
 bool mfi_request_errors_are_fatal(void);
 

@@ -3,17 +3,7 @@
 #include "mpi/quirks.h"
 
 #include <pthread.h>
-#include <stdbool.h>
 #include <stdlib.h>
-
-/* From 4.1 on, MPICH receives the unmatched messages of a communicator as it frees it, and 5.0
- * crashes on a large one. So a communicator that may still get messages is left to MPI, except
- * where MPI_Finalize would leak it. */
-#if defined(MPICH_NUMVERSION) && MPICH_NUMVERSION < 40100000
-#define FREES_BUSY_COMMUNICATORS true
-#else
-#define FREES_BUSY_COMMUNICATORS false
-#endif
 
 struct communicator {
     struct communicator *next;
@@ -76,7 +66,7 @@ void mfi_window_remember(struct window *window)
 
 void mfi_comm_remember(MPI_Comm comm)
 {
-    struct communicator *added = FREES_BUSY_COMMUNICATORS ? malloc(sizeof *added) : NULL;
+    struct communicator *added = mfi_must_free_busy_communicators() ? malloc(sizeof *added) : NULL;
     if (!added)
         return;
     pthread_mutex_lock(&mutex);
