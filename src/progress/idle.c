@@ -78,9 +78,12 @@ static bool mpi_seems_busy(int64_t window)
     mfi_nudge_mpi(); /* which finds cold caches */
     int64_t before = clock_now();
     for (int64_t end = before + window; before < end && slow < SLOW_CALLS_OF_BUSY;) {
-        if (!mfi_nudge_mpi()) /* beside which every real call would seem slow from now on */
-            return false;
+        bool has_called = mfi_nudge_mpi();
         int64_t after = clock_now();
+        if (!has_called) { /* beside which every real call would seem slow from now on */
+            before = after;
+            continue;
+        }
         int64_t least = earlier_of(load_relaxed(&quickest), after - before);
         store_relaxed(&quickest, least);
         if (after - before > 3 * least + MICROSECOND / 4) {
