@@ -21,7 +21,7 @@ enum {
     CHUNKS_PER_ARENA = 64,
     MOST_KEPT = (2 << 20) / CHUNK_SIZE,   /* batches, by each thread */
     MOST_UNUSED = (4 << 20) / CHUNK_SIZE, /* chunks that keep their pages with no slot in use */
-    MOST_EXTRA = (20 << 20) / CHUNK_SIZE  /* more of them, for bursts that recur */
+    LARGEST_KEPT_BURST = (24 << 20) / CHUNK_SIZE
 };
 
 struct arena {
@@ -40,13 +40,17 @@ struct chunk {
 };
 _Static_assert(sizeof(struct chunk) == CHUNK_SIZE, "a chunk's slots must fit beside its header");
 
+/* Fresh pages cost more than the futures in them. So once pages that went back are needed again, a
+ * depot keeps all that it has, until a burst is too large for that. */
+enum bursts { NO_BURST_YET, BURST_WENT_BACK, BURSTS_RECUR, BURST_IS_TOO_LARGE };
+
 /* What the threads share of one slab. Each slot that they give back rejoins its own chunk. */
 static struct depot {
     _Alignas(CACHE_LINE) spinlock lock; /* guards the rest, the arenas and the chunks' headers */
     struct list partial, unused, with_blanks;
     size_t unused_count, free_count;
-    size_t extra;    /* unused chunks that may be kept beyond MOST_UNUSED */
-    size_t returned; /* chunks that have lost their pages since a blank one was last taken */
+    size_t with_pages; /* chunks */
+    enum bursts bursts;
     struct arena *newest;
 } depots[SLAB_KINDS];
 
@@ -104,29 +108,32 @@ static struct free_slot *first_free_of(struct chunk *chunk)
     return chunk->first_free ? (void *)((char *)chunk + chunk->first_free) : NULL;
 }
 
-/* Fresh pages cost more than the futures in them. So a burst that comes again keeps its pages from
- * then on, until there is one that is too large to keep. All under the lock. */
-static bool is_burst_too_large(const struct depot *depot)
+/* Under the lock. A burst that was too large has ended when little more than what is always kept
+ * has pages. */
+static void note_fresh_pages(struct depot *depot)
 {
-    return depot->extra + depot->returned > MOST_EXTRA;
+    if (++depot->with_pages > LARGEST_KEPT_BURST)
+        depot->bursts = BURST_IS_TOO_LARGE;
+    else if (depot->bursts == BURST_IS_TOO_LARGE && depot->with_pages <= (size_t)2 * MOST_UNUSED)
+        depot->bursts = NO_BURST_YET;
+    else if (depot->bursts == BURST_WENT_BACK)
+        depot->bursts = BURSTS_RECUR;
 }
 
-static void note_need_for_pages(struct depot *depot)
+/* Under the lock. Tells whether the depot has as many free slots as it would keep. */
+static bool take_surplus(struct depot *depot, struct list *surplus)
 {
-    depot->extra += is_burst_too_large(depot) ? 0 : depot->returned;
-    depot->returned = 0;
-}
-
-static void take_surplus(struct depot *depot, struct list *surplus)
-{
-    while (depot->unused_count > MOST_UNUSED + depot->extra) {
+    if (depot->bursts == BURSTS_RECUR)
+        return false;
+    while (depot->unused_count > MOST_UNUSED) {
         list_append(surplus, list_pop(&depot->unused));
         depot->unused_count--;
+        depot->with_pages--;
         depot->free_count -= BATCH;
-        depot->returned++;
-        if (is_burst_too_large(depot))
-            depot->extra = 0;
+        if (depot->bursts == NO_BURST_YET)
+            depot->bursts = BURST_WENT_BACK;
     }
+    return depot->free_count >= (size_t)MOST_UNUSED * BATCH;
 }
 
 /* Tells whether the depot now has more than it would keep, as it does after a burst. */
@@ -150,8 +157,7 @@ static bool give_back(enum slab slab, struct free_slot *slot)
         list_append(&depot->unused, &chunk->node);
         depot->unused_count++;
     }
-    take_surplus(depot, &surplus);
-    bool has_plenty = depot->free_count >= (size_t)MOST_UNUSED * BATCH;
+    bool has_plenty = take_surplus(depot, &surplus);
     spin_unlock(&depot->lock);
     for (struct node *node; (node = list_pop(&surplus));)
         return_pages(slab, container_of(node, struct chunk, node));
@@ -181,7 +187,6 @@ static bool take_chunk(struct depot *depot, struct slot_cache *cache)
 static bool take_blank_chunk(struct depot *depot, struct slot_cache *cache)
 {
     spin_lock(&depot->lock);
-    note_need_for_pages(depot);
     while (!depot->with_blanks.first) {
         spin_unlock(&depot->lock);
         if (!add_arena(depot))
@@ -193,6 +198,7 @@ static bool take_blank_chunk(struct depot *depot, struct slot_cache *cache)
     store_relaxed(&arena->blanks, blanks & (blanks - 1));
     if (!load_relaxed(&arena->blanks))
         list_remove(&depot->with_blanks, &arena->node);
+    note_fresh_pages(depot);
     spin_unlock(&depot->lock);
 
     struct chunk *chunk = &arena->chunks[__builtin_ctzll(blanks)];

@@ -367,12 +367,30 @@ START_TEST(a_burst_that_recurs_keeps_its_pages_until_one_is_too_large)
 }
 END_TEST
 
+START_TEST(memory_of_a_burst_goes_back_when_it_drains_in_waves)
+{
+    const int wave = MANY / (5 + _i);
+    page_faults_of_burst(MANY);
+    long before = resident_bytes();
+    create_promises(0, MANY);
+    for (int left = MANY; left > 0;) {
+        for (int i = 0; i < wave && left > 0; i++)
+            mfut_release(promises[--left]);
+        int added = left ? wave / 4 : 0;
+        create_promises(left, left + added);
+        left += added;
+    }
+    assert_growth_at_most(before, 10 << 20);
+}
+END_TEST
+
 void add_tests(TCase *tests)
 {
     tcase_add_test(tests, a_loop_that_links_each_step_to_the_next_runs_in_constant_memory);
     tcase_add_loop_test(
         tests, memory_of_a_burst_goes_back_to_the_system_in_whatever_order_it_is_released, 0, 2);
     tcase_add_test(tests, memory_of_a_burst_goes_back_when_its_maker_releases_only_a_scattered_few);
+    tcase_add_loop_test(tests, memory_of_a_burst_goes_back_when_it_drains_in_waves, 0, 3);
     if (!SANITIZED)
         tcase_add_test(tests, a_burst_that_recurs_keeps_its_pages_until_one_is_too_large);
     tcase_add_test(tests, a_long_lived_future_does_not_grow_with_the_races_that_it_loses);
