@@ -407,8 +407,10 @@ cl_int clFlush(cl_command_queue command_queue)
 static cl_mem late_buffer;
 static struct command late;
 
+/* PoCL 3 aborts if one event that a command waits for fails just as another completes. */
 static void enqueue_late(cl_command_queue flushed)
 {
+    assert_ok(clFinish(flushed));
     late.trigger = clCreateUserEvent(context, NULL);
     assert_ok(clEnqueueFillBuffer(flushed, late_buffer, &(float){0}, sizeof(float), 0, BYTES, 1,
                                   &late.trigger, &late.event));
