@@ -17,14 +17,17 @@ def number(cell: str) -> str:
 
 def target(row: Row) -> str:
     verdict = "**missed**" if row.verdict == "missed" else row.verdict
-    noise = "noisy" if row.target and row.is_noisy else ""
-    return ", ".join(part for part in (row.target, verdict, noise) if part)
+    return ", ".join(part for part in (row.target, verdict) if part)
+
+
+def quartiles(row: Row) -> str:
+    return row.quartiles + (", noisy" if row.is_noisy else "")
 
 
 def rows_table(rows: list[Row]) -> str:
     headings = ["Work", "Baseline", "Figure", "Baseline, ns", "Ratio", "Quartiles", "Target"]
     lines = [
-        [r.name, r.baseline_name, number(r.figure), number(r.baseline), r.ratio, r.quartiles]
+        [r.name, r.baseline_name, number(r.figure), number(r.baseline), r.ratio, quartiles(r)]
         + [target(r)]
         for r in rows
     ]
