@@ -2,6 +2,7 @@
 
 #include "base/errhandler.h"
 #include "mpi/handlers.h"
+#include "mpi/quirks.h"
 #include "progress/source.h"
 
 #include <dlfcn.h>
@@ -9,6 +10,7 @@
 
 MPI_Status mfi_empty_status;
 bool mfi_user_handlers_hide_errors;
+bool mfi_array_errors_reach_self;
 
 /* MPICH's MPIX_Request_is_complete, or NULL. It raises no error and makes no progress. */
 static int (*request_is_complete)(MPI_Request);
@@ -50,6 +52,7 @@ void mfi_completion_start(void)
     mfi_empty_status.MPI_ERROR = MPI_SUCCESS;
 
     mfi_user_handlers_hide_errors = find_whether_user_handlers_hide_errors();
+    mfi_array_errors_reach_self = mfi_user_handlers_hide_errors || mfi_mpich_version() >= 401;
     /* MPICH's versions share an ABI, so the one that runs may have more than the one built for. */
     void *symbol = dlsym(RTLD_DEFAULT, "PMPIX_Request_is_complete");
     memcpy(&request_is_complete, &symbol, sizeof request_is_complete);

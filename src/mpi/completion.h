@@ -37,9 +37,10 @@ enum test_method {
 #define TEST_FREES_FAILED_PERSISTENT false
 #endif
 
-/* These two are written by mfi_completion_start, before the library first runs. */
+/* These three are written by mfi_completion_start, before the library first runs. */
 INTERNAL MPI_Status mfi_empty_status; /* the status of a null request */
 INTERNAL bool mfi_user_handlers_hide_errors;
+INTERNAL bool mfi_array_errors_reach_self; /* to MPI_COMM_SELF's handler, if it was given one */
 
 void mfi_completion_start(void);
 

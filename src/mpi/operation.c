@@ -125,15 +125,14 @@ static bool poll_operation(struct pollable *pollable)
     return true;
 }
 
-/* An array call takes its errors to the global handler, with a code of its own. In the MPIs that
- * hide errors, that is MPI_COMM_SELF's once it was set, even to the fatal one that it shows anyway.
- */
+/* An array call takes its errors to the global handler, with a code of its own. In some MPIs
+ * that is MPI_COMM_SELF's once it was set, even to the fatal one that it shows anyway. */
 static bool array_calls_are_safe(void)
 {
     MPI_Errhandler of_world = handler_of(MPI_COMM_WORLD);
     MPI_Errhandler of_self = handler_of(MPI_COMM_SELF);
     return !handler_is_user_defined(of_world) &&
-           (of_self == of_world || (handler_is_fatal(of_self) && !mfi_user_handlers_hide_errors));
+           (of_self == of_world || (handler_is_fatal(of_self) && !mfi_array_errors_reach_self));
 }
 
 /* In an array, MPI makes progress once for all, and an idle request costs a third or less. */

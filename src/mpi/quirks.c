@@ -64,9 +64,7 @@ void mfi_warn_of_other_mpi(const char *who)
         (void)fprintf(stderr, "%s\n", mfut_last_error());
 }
 
-/* 402 for 4.2, and 0 for other libraries. The versions share an ABI, so a build for one may run on
- * another. */
-static long find_mpich_version(void)
+long mfi_mpich_version(void)
 {
     static const char prefix[] = "MPICH Version:";
     char name[NAME_ROOM];
@@ -80,7 +78,7 @@ static long find_mpich_version(void)
 
 bool mfi_must_free_busy_communicators(void)
 {
-    long version = find_mpich_version();
+    long version = mfi_mpich_version();
     return version > 0 && version < 401;
 }
 
@@ -110,7 +108,7 @@ static void widen_batches(int thread_level)
     enum { BATCH = 1 << 30 };
     if (write_control_variable(name, BATCH, thread_level))
         return;
-    if (find_mpich_version() == 0)
+    if (mfi_mpich_version() == 0)
         notice("MPI_Waitall on more than %d requests may hang, since this MPI takes them in "
                "batches, and its calls are not bound to mfut. Unset MFUT_INTERCEPT, or link "
                "mfut-pmpi.",
@@ -208,7 +206,7 @@ void mfi_quirks_stop(void)
 bool mfi_request_errors_are_fatal(void)
 {
     return handler_is_fatal(handler_of(MPI_COMM_WORLD)) &&
-           (handler_is_fatal(handler_of(MPI_COMM_SELF)) || find_mpich_version() < 500);
+           (handler_is_fatal(handler_of(MPI_COMM_SELF)) || mfi_mpich_version() < 500);
 }
 
 /* In MPICH 4 and what derives from it, a request between two ranks forgets its communicator. In

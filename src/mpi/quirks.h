@@ -16,6 +16,10 @@ int mfi_check_mpi_library(const char *who);
 /* Says on stderr if it is not. */
 void mfi_warn_of_other_mpi(const char *who);
 
+/* 402 for 4.2, and 0 for other libraries. The versions share an ABI, so a build for one may run on
+ * another. */
+long mfi_mpich_version(void);
+
 /* The first is for the first mfut_init, the second for the start of MPI_Finalize. */
 int mfi_quirks_start(void);
 void mfi_quirks_stop(void);
